@@ -1,0 +1,41 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <map>
+#include <string>
+
+#include "injection/activity_buffers.h"
+#include "trace/db/writer.h"
+
+namespace streamcheck::injection {
+
+// Turns activity records into rows, on the writer thread.
+//
+// It reads each record through the oldest struct of CUDA 12. Later versions only add fields at the
+// end, so those reads are right for every CUPTI that open_cupti() accepts.
+class ActivityDecoder {
+ public:
+  ActivityDecoder(const Cupti& cupti, Ns origin, TraceWriter& writer)
+      : cupti_(cupti), origin_(origin), writer_(writer) {}
+
+  void write(const FilledBuffers& filled);
+
+ private:
+  void write_record(const CUpti_Activity& record);
+  template <class Row, class Record, class Fill>
+  void write_work(const Record& record, Fill fill);
+  Int shape_of(const CUpti_ActivityKernel9& kernel);
+  void write_device(const CUpti_ActivityDevice4& device);
+  void write_overhead(const CUpti_ActivityOverhead& overhead);
+
+  const Cupti& cupti_;
+  Ns origin_;
+  TraceWriter& writer_;
+  using Geometry = std::array<Int, 9>;
+  std::map<std::string, std::map<Geometry, Int>, std::less<>> shapes_;  // by mangled name
+  Int shape_count_ = 0;
+  Int untimed_ = 0;
+};
+
+}  // namespace streamcheck::injection

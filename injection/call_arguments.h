@@ -1,0 +1,25 @@
+#pragma once
+
+// Reads the arguments that the analysis needs out of CUPTI's parameter structs. Calls that issue
+// GPU work need none: their activity records have the stream and the size.
+
+#include <cuda.h>
+
+#include <cstddef>
+#include <optional>
+#include <string_view>
+
+namespace streamcheck::injection {
+
+struct Arguments {
+  std::optional<CUstream> stream{};  // a null CUstream is the default stream
+  CUevent event = nullptr;
+  std::size_t bytes = 0;
+};
+
+using ArgumentReader = Arguments (*)(const void* parameters);
+
+// By the name that CUPTI gives a callback. Null if the call has nothing to read.
+ArgumentReader argument_reader(std::string_view name);
+
+}  // namespace streamcheck::injection

@@ -1,0 +1,187 @@
+#include "injection/host_calls.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "injection/clock.h"
+#include "injection/guarded.h"
+#include "trace/cuda_api.h"
+
+namespace streamcheck::injection {
+namespace {
+
+// Calls are found by name, so that a newer CUPTI's are too. CUDA 13 has some 800 ids.
+constexpr CUpti_CallbackId kMaxCallbackId = 2048;
+
+// Plain data, so that it is still there during a thread's and the program's destructors.
+struct ThreadState {
+  int depth = 0;  // the driver can call its own API
+  Ns start = 0;
+  std::uint32_t stack = 0;
+  std::uint32_t per_thread_stream = 0;
+  // What a polling loop has already seen finished. Seeing it again does not end the loop.
+  std::array<std::uint64_t, 8> finished{};
+  std::size_t finished_count = 0;
+};
+thread_local ThreadState state;
+
+// Whether this is news, as opposed to a loop over several streams or events coming round again.
+bool newly_finished(const CallRecord& query) {
+  if (query.result == kNotReady) return false;
+  const std::uint64_t target = query.event != 0 ? query.event : query.stream;
+  if (std::ranges::find(state.finished, target) != state.finished.end()) return false;
+  state.finished[state.finished_count++ % state.finished.size()] = target;
+  return true;
+}
+
+MaybeInt unless_zero(std::uint64_t value) {
+  return value == 0 ? std::nullopt : MaybeInt(static_cast<Int>(value));
+}
+
+}  // namespace
+
+HostCalls::HostCalls(const Cupti& cupti, std::function<void()> flush)
+    : cupti_(cupti), flush_(std::move(flush)), apis_(kMaxCallbackId), api_written_(kMaxCallbackId) {
+  for (CUpti_CallbackId id = 1; id < kMaxCallbackId; ++id) {
+    const char* name = nullptr;
+    if (cupti.get_callback_name(CUPTI_CB_DOMAIN_DRIVER_API, id, &name) != CUPTI_SUCCESS ||
+        name == nullptr) {
+      continue;
+    }
+    if (const auto kind = classify_api(name)) {
+      apis_[id] = {name, *kind, argument_reader(name), is_per_thread_variant(name)};
+    }
+  }
+}
+
+void HostCalls::subscribe() {
+  CUpti_SubscriberHandle subscriber = nullptr;
+  cupti_.check(cupti_.subscribe(&subscriber, on_callback, this), "cuptiSubscribe");
+  for (CUpti_CallbackId id = 0; id < apis_.size(); ++id) {
+    if (apis_[id].name.empty()) continue;
+    cupti_.check(cupti_.enable_callback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id),
+                 "cuptiEnableCallback");
+  }
+  // We can do without these, and CUDA 12.0 has no state domain.
+  for (const auto id :
+       {CUPTI_CBID_RESOURCE_GRAPHNODE_DEPENDENCY_CREATED, CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED}) {
+    cupti_.enable_callback(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, id);
+  }
+  cupti_.enable_callback(1, subscriber, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR);
+}
+
+void HostCalls::on_callback(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                            const void* data) {
+  guarded([&] {
+    auto& calls = *static_cast<HostCalls*>(self);
+    ThreadLog* log = ThreadLog::current();
+    if (log == nullptr) return;
+    if (domain == CUPTI_CB_DOMAIN_DRIVER_API && id < calls.apis_.size()) {
+      const auto& call = *static_cast<const CUpti_CallbackData*>(data);
+      if (call.callbackSite == CUPTI_API_ENTER) {
+        if (state.depth++ == 0) calls.enter(calls.apis_[id]);
+      } else if (state.depth > 0 && --state.depth == 0) {
+        calls.leave(id, call, *log);
+      }
+    } else if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
+      const void* graph = static_cast<const CUpti_ResourceData*>(data)->resourceDescriptor;
+      if (graph != nullptr) calls.note_graph(id, *static_cast<const CUpti_GraphData*>(graph), *log);
+    } else if (domain == CUPTI_CB_DOMAIN_STATE) {
+      const char* why = static_cast<const CUpti_StateData*>(data)->notification.message;
+      log->add(Problem{std::string("CUPTI stopped: ") + (why != nullptr ? why : "fatal error")});
+    }
+  });
+}
+
+void HostCalls::enter(const Api& api) {
+  if (api.kind == CallKind::kContextDestroy) flush_();
+  // Most calls of these kinds are dropped or folded, so their stacks wait until that is known.
+  const bool deferred = api.kind == CallKind::kOther || is_query(api.kind);
+  state.stack = deferred ? 0 : stacks_.capture();
+  state.start = now();
+}
+
+void HostCalls::leave(CUpti_CallbackId id, const CUpti_CallbackData& data, ThreadLog& log) {
+  const Api& api = apis_[id];
+  const auto* result = static_cast<const CUresult*>(data.functionReturnValue);
+  CallRecord call{.start = state.start,
+                  .end = now(),
+                  .stack = state.stack,
+                  .context = data.context != nullptr ? data.contextUid : 0,
+                  .correlation = data.correlationId,
+                  .api = static_cast<std::uint16_t>(id),
+                  .result = static_cast<std::uint16_t>(result != nullptr ? *result : 0)};
+  if (api.kind == CallKind::kOther) {
+    if (call.end - call.start < kSlowOtherCall) return;
+    call.stack = stacks_.capture();
+  }
+  // After a failure the arguments may be what failed, and CUPTI must not be given a bad handle.
+  if (api.read_arguments != nullptr && (call.result == 0 || call.result == kNotReady)) {
+    const Arguments arguments = api.read_arguments(data.functionParams);
+    call.event = reinterpret_cast<std::uintptr_t>(arguments.event);
+    call.bytes = arguments.bytes;
+    if (arguments.stream) note_stream(*arguments.stream, api, data, call, log);
+  }
+  if (is_query(api.kind)) {
+    if (!log.polling()) call.stack = stacks_.capture();
+    log.add_query(call, newly_finished(call));
+  } else {
+    state.finished = {};
+    log.add(call);
+  }
+}
+
+void HostCalls::note_stream(CUstream stream, const Api& api, const CUpti_CallbackData& data,
+                            CallRecord& call, ThreadLog& log) const {
+  const bool per_thread = stream == CU_STREAM_PER_THREAD || (stream == nullptr && api.per_thread);
+  const bool is_default = per_thread || stream == nullptr || stream == CU_STREAM_LEGACY;
+  // A stream of its own may belong to another context than the current one.
+  if (cupti_.get_stream_id(is_default ? data.context : nullptr, stream, per_thread ? 1 : 0,
+                           &call.stream) != CUPTI_SUCCESS) {
+    call.stream = 0;
+  } else if (per_thread && std::exchange(state.per_thread_stream, call.stream) != call.stream) {
+    log.add(
+        StreamRow{.context = call.context, .stream = call.stream, .kind = StreamKind::kPerThread});
+  }
+}
+
+void HostCalls::note_graph(CUpti_CallbackId id, const CUpti_GraphData& graph,
+                           ThreadLog& log) const {
+  const bool cloned = id == CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED;
+  std::uint64_t node = 0;
+  std::uint64_t other = 0;
+  if (cupti_.get_graph_node_id(graph.node, &node) != CUPTI_SUCCESS ||
+      cupti_.get_graph_node_id(cloned ? graph.originalNode : graph.dependency, &other) !=
+          CUPTI_SUCCESS) {
+    return;
+  }
+  if (cloned) {
+    log.add(GraphCloneRow{.node = static_cast<Int>(node), .original = static_cast<Int>(other)});
+  } else {
+    log.add(GraphEdgeRow{.earlier = static_cast<Int>(other), .later = static_cast<Int>(node)});
+  }
+}
+
+void HostCalls::write(const Batch& batch, Ns origin, TraceWriter& writer) {
+  for (const CallRecord& call : batch.calls) {
+    if (!api_written_[call.api]) {
+      api_written_[call.api] = true;
+      writer.add(ApiRow{.api = call.api, .name = apis_[call.api].name, .kind = apis_[call.api].kind});
+    }
+    writer.add(CallRow{.thread = batch.thread,
+                       .correlation = call.correlation,
+                       .start = call.start - origin,
+                       .duration = call.end - call.start,
+                       .api = call.api,
+                       .stack = unless_zero(call.stack),
+                       .context = unless_zero(call.context),
+                       .stream = unless_zero(call.stream),
+                       .event = unless_zero(call.event),
+                       .bytes = unless_zero(call.bytes),
+                       .result = call.result,
+                       .repeats = call.repeats});
+  }
+}
+
+}  // namespace streamcheck::injection

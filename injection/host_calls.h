@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "injection/call_arguments.h"
+#include "injection/cupti_library.h"
+#include "injection/stacks.h"
+#include "injection/thread_log.h"
+
+namespace streamcheck::injection {
+
+// Turns CUPTI's callbacks into records. It listens to the driver API alone, which sees runtime and
+// driver programs alike. Callbacks run on the program's threads and make no CUDA call.
+class HostCalls {
+ public:
+  // `flush` is called before a context is destroyed, which would take its records with it.
+  HostCalls(const Cupti& cupti, std::function<void()> flush);
+
+  // Becomes CUPTI's one subscriber, or throws. The object must then never be destroyed.
+  void subscribe();
+
+  // For the writer thread. `origin` is the trace's time zero.
+  void write(const Batch& batch, Ns origin, TraceWriter& writer);
+  void write_stacks(TraceWriter& writer) { stacks_.write_new(writer); }
+
+ private:
+  struct Api {
+    std::string name;  // empty if we do not listen to it
+    CallKind kind{};
+    ArgumentReader read_arguments = nullptr;
+    bool per_thread = false;
+  };
+
+  static void CUPTIAPI on_callback(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                                   const void* data);
+  void enter(const Api& api);
+  void leave(CUpti_CallbackId id, const CUpti_CallbackData& data, ThreadLog& log);
+  void note_stream(CUstream stream, const Api& api, const CUpti_CallbackData& data,
+                   CallRecord& call, ThreadLog& log) const;
+  void note_graph(CUpti_CallbackId id, const CUpti_GraphData& graph, ThreadLog& log) const;
+
+  const Cupti& cupti_;
+  std::function<void()> flush_;
+  std::vector<Api> apis_;  // by callback id; constant once subscribed
+  std::vector<bool> api_written_;
+  Stacks stacks_;
+};
+
+}  // namespace streamcheck::injection

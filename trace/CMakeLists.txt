@@ -1,0 +1,14 @@
+add_library(streamcheck_trace STATIC
+  cuda_api.cpp
+  cupti_search.cpp
+  db/sqlite.cpp
+  db/writer.cpp
+  demangle.cpp
+  kinds.cpp
+  output_name.cpp)
+target_include_directories(streamcheck_trace PUBLIC "${PROJECT_SOURCE_DIR}")
+target_include_directories(streamcheck_trace SYSTEM PRIVATE "${RAPIDJSON_INCLUDE_DIR}")
+target_link_libraries(streamcheck_trace
+  PUBLIC tsl::robin_map Threads::Threads ${CMAKE_DL_LIBS}
+  PRIVATE "${SQLITE_ARCHIVE}" ZLIB::ZLIB m)
+streamcheck_embed(streamcheck_trace schema kSchema "${CMAKE_CURRENT_SOURCE_DIR}/db/schema.sql")

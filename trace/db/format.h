@@ -1,0 +1,27 @@
+#pragma once
+
+// How a trace file is told from other SQLite files, and how its rows are read.
+
+#include <string>
+#include <tuple>
+
+#include "trace/db/sqlite.h"
+#include "trace/rows.h"
+
+namespace streamcheck {
+
+inline constexpr Int kApplicationId = 0x5354434b;  // "STCK", in PRAGMA application_id
+inline constexpr Int kFormatVersion = 1;           // in PRAGMA user_version
+
+template <class Row, class Visit>
+void for_each_row(const Database& db, Visit visit) {
+  Statement query =
+      db.prepare("SELECT " + std::string(Row::kColumns) + " FROM " + std::string(Row::kTable));
+  Row row;
+  while (query.step()) {
+    std::apply([&](auto&... values) { query.read(values...); }, row.columns());
+    visit(row);
+  }
+}
+
+}  // namespace streamcheck

@@ -1,0 +1,125 @@
+#include "trace/db/sqlite.h"
+
+#include <sqlite3.h>
+
+#include <system_error>
+
+namespace streamcheck {
+namespace {
+
+// Long enough for the other side's commit or short query, short enough not to look like a hang.
+constexpr int kBusyTimeoutMs = 2000;
+constexpr int kPrimaryCodeMask = 0xff;
+
+[[noreturn]] void fail(sqlite3* db) {
+  std::string message = sqlite3_errmsg(db);
+  const int code = sqlite3_extended_errcode(db);
+  const int primary = code & kPrimaryCodeMask;
+  const int system = sqlite3_system_errno(db);
+  if ((primary == SQLITE_IOERR || primary == SQLITE_CANTOPEN) && system != 0) {
+    message += " (" + std::generic_category().message(system) + ")";
+  }
+  throw SqliteError(message, code);
+}
+
+void check(int status, sqlite3_stmt* statement) {
+  if (status != SQLITE_OK) fail(sqlite3_db_handle(statement));
+}
+
+}  // namespace
+
+bool SqliteError::busy() const { return (code_ & kPrimaryCodeMask) == SQLITE_BUSY; }
+bool SqliteError::needs_recovery() const { return code_ == SQLITE_READONLY_ROLLBACK; }
+
+Statement::Statement(sqlite3* db, std::string_view sql) : statement_(nullptr, sqlite3_finalize) {
+  sqlite3_stmt* made = nullptr;
+  if (sqlite3_prepare_v2(db, sql.data(), static_cast<int>(sql.size()), &made, nullptr) !=
+      SQLITE_OK) {
+    fail(db);
+  }
+  statement_.reset(made);
+}
+
+bool Statement::step() {
+  if (sqlite3_step(statement_.get()) == SQLITE_ROW) return true;
+  check(sqlite3_reset(statement_.get()), statement_.get());  // repeats the step's error, if any
+  return false;
+}
+
+std::int64_t Statement::integer(int column) const {
+  return sqlite3_column_int64(statement_.get(), column);
+}
+
+std::optional<std::int64_t> Statement::maybe_integer(int column) const {
+  if (sqlite3_column_type(statement_.get(), column) == SQLITE_NULL) return std::nullopt;
+  return integer(column);
+}
+
+std::string_view Statement::text(int column) const {
+  const auto* data = reinterpret_cast<const char*>(sqlite3_column_text(statement_.get(), column));
+  if (data == nullptr) return {};
+  return {data, static_cast<std::size_t>(sqlite3_column_bytes(statement_.get(), column))};
+}
+
+void Statement::bind(int index, std::int64_t value) {
+  check(sqlite3_bind_int64(statement_.get(), index, value), statement_.get());
+}
+
+void Statement::bind(int index, const std::optional<std::int64_t>& value) {
+  if (value) {
+    bind(index, *value);
+  } else {
+    check(sqlite3_bind_null(statement_.get(), index), statement_.get());
+  }
+}
+
+void Statement::bind(int index, std::string_view value) {
+  // A null pointer would bind NULL, not the empty text.
+  check(sqlite3_bind_text64(statement_.get(), index, value.empty() ? "" : value.data(),
+                            value.size(), SQLITE_STATIC, SQLITE_UTF8),
+        statement_.get());
+}
+
+Database::Database(const std::filesystem::path& path, Access access)
+    : db_(nullptr, sqlite3_close_v2) {
+  const int mode =
+      access == Access::kRead ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
+  sqlite3* opened = nullptr;
+  // An absolute path cannot be mistaken for a `file:` URI or for `:memory:`.
+  const int status = sqlite3_open_v2(std::filesystem::absolute(path).c_str(), &opened,
+                                     mode | SQLITE_OPEN_NOMUTEX, nullptr);
+  db_.reset(opened);
+  if (status != SQLITE_OK) fail(opened);
+  sqlite3_busy_timeout(opened, kBusyTimeoutMs);
+  if (access == Access::kRead) {
+    sqlite3_db_config(opened, SQLITE_DBCONFIG_DEFENSIVE, 1, nullptr);
+    sqlite3_db_config(opened, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, nullptr);
+    sqlite3_db_config(opened, SQLITE_DBCONFIG_ENABLE_VIEW, 0, nullptr);
+    execute("PRAGMA cell_size_check = ON");
+  }
+}
+
+void Database::execute(const std::string& sql) {
+  if (sqlite3_exec(db_.get(), sql.c_str(), nullptr, nullptr, nullptr) != SQLITE_OK) fail(db_.get());
+}
+
+std::int64_t Database::integer(std::string_view sql) const {
+  Statement query = prepare(sql);
+  return query.step() ? query.integer(0) : 0;
+}
+
+bool Database::has_table(std::string_view table) const {
+  Statement query = prepare("SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?");
+  query.bind_all(table);
+  return query.step();
+}
+
+bool Database::has_column(std::string_view table, std::string_view column) const {
+  Statement query = prepare("SELECT 1 FROM pragma_table_info(?) WHERE name = ?");
+  query.bind_all(table, column);
+  return query.step();
+}
+
+bool Database::in_transaction() const { return sqlite3_get_autocommit(db_.get()) == 0; }
+
+}  // namespace streamcheck

@@ -1,0 +1,104 @@
+#pragma once
+
+// A thin RAII layer over SQLite. Every failure is thrown as a SqliteError.
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <type_traits>
+
+#include "trace/error.h"
+#include "trace/kinds.h"
+
+struct sqlite3;
+struct sqlite3_stmt;
+
+namespace streamcheck {
+
+class SqliteError : public Error {
+ public:
+  SqliteError(const std::string& message, int code) : Error(message), code_(code) {}
+  // Another connection holds the file.
+  bool busy() const;
+  // A writer died in the middle of a commit, and only a writable connection can undo that.
+  bool needs_recovery() const;
+
+ private:
+  int code_;
+};
+
+class Statement {
+ public:
+  Statement(sqlite3* db, std::string_view sql);
+
+  // Binds the values from the first parameter on, runs to the end, and is then ready again.
+  template <class... Values>
+  void run(const Values&... values) {
+    bind_all(values...);
+    while (step()) {
+    }
+  }
+  // Text is not copied: it must outlive the last step.
+  template <class... Values>
+  void bind_all(const Values&... values) {
+    [[maybe_unused]] int index = 0;
+    (bind(++index, values), ...);
+  }
+  // False after the last row.
+  bool step();
+
+  // Fills the values from the first column on. Text is valid until the next step.
+  template <class... Values>
+  void read(Values&... values) const {
+    int index = 0;
+    (get(index++, values), ...);
+  }
+  std::int64_t integer(int column) const;
+  std::optional<std::int64_t> maybe_integer(int column) const;
+  std::string_view text(int column) const;
+
+ private:
+  void bind(int index, std::int64_t value);
+  void bind(int index, const std::optional<std::int64_t>& value);
+  void bind(int index, std::string_view value);
+  template <class Enum>
+    requires std::is_enum_v<Enum>
+  void bind(int index, Enum value) {
+    bind(index, spelling(value));
+  }
+
+  void get(int column, std::int64_t& value) const { value = integer(column); }
+  void get(int column, std::optional<std::int64_t>& value) const { value = maybe_integer(column); }
+  void get(int column, std::string_view& value) const { value = text(column); }
+  template <class Enum>
+    requires std::is_enum_v<Enum>
+  void get(int column, Enum& value) const {
+    value = from_spelling<Enum>(text(column));
+  }
+
+  std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> statement_;
+};
+
+class Database {
+ public:
+  // Reading assumes a hostile file: nothing in its schema gets to run.
+  enum class Access : std::uint8_t { kRead, kWrite };
+  Database(const std::filesystem::path& path, Access access);
+
+  void execute(const std::string& sql);
+  Statement prepare(std::string_view sql) const { return {db_.get(), sql}; }
+  // The first column of the first row; 0 if there is none.
+  std::int64_t integer(std::string_view sql) const;
+  bool has_table(std::string_view table) const;
+  bool has_column(std::string_view table, std::string_view column) const;
+  bool in_transaction() const;
+
+ private:
+  std::unique_ptr<sqlite3, int (*)(sqlite3*)> db_;
+};
+
+}  // namespace streamcheck

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <map>
+#include <string_view>
+#include <tuple>
+
+#include "trace/db/sqlite.h"
+#include "trace/rows.h"
+
+namespace streamcheck {
+
+// Appends rows to a trace file. Rows reach the file together, at commit(), so a process that is
+// killed at any moment leaves a file that holds whole commits.
+//
+// It uses a rollback journal and not a write-ahead log: appending touches few old pages, so the
+// journal stays tiny where a log would write everything twice, and it works on network file systems.
+class TraceWriter {
+ public:
+  // Opens a trace, or makes one of a missing or empty file.
+  explicit TraceWriter(const std::filesystem::path& path);
+
+  template <class Row>
+  void add(const Row& row) {
+    Statement& insert = inserter(Row::kTable, Row::kColumns, std::tuple_size_v<decltype(row.columns())>);
+    std::apply([&](const auto&... values) { insert.run(values...); }, row.columns());
+  }
+
+  // Writes a process's end marker.
+  void mark_complete(Int process);
+
+  // Moves in the processes of another trace file, under new numbers and on this file's clock.
+  void absorb(const std::filesystem::path& other);
+
+  void commit();
+
+ private:
+  void begin();
+  Statement& inserter(std::string_view table, std::string_view columns, std::size_t count);
+
+  Database db_;
+  std::map<std::string_view, Statement> inserters_;
+};
+
+}  // namespace streamcheck
