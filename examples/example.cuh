@@ -88,7 +88,8 @@ class TimedWork {
   ~TimedWork() {
     CHECK(cudaGetLastError());
     CHECK(cudaDeviceSynchronize());
-    const std::chrono::duration<double, std::milli> took = std::chrono::steady_clock::now() - start_;
+    const std::chrono::duration<double, std::milli> took =
+        std::chrono::steady_clock::now() - start_;
     nvtxRangePop();
     std::printf("work took %.3f ms\n", took.count());
   }

@@ -1,5 +1,6 @@
 // One tiny launch on the default stream makes four other streams take turns.
-// Two look-alikes lose nothing to it: --non-blocking streams, and kernels that fill the GPU (--full).
+// Two look-alikes lose nothing to it: --non-blocking streams, and kernels that fill the GPU
+// (--full).
 
 #include "example.cuh"
 

@@ -36,7 +36,8 @@ OverheadKind overhead_kind(std::uint32_t cupti_kind) {
 }
 
 std::string uuid_text(const CUuuid& uuid) {
-  std::string text = to_hex({reinterpret_cast<const unsigned char*>(uuid.bytes), sizeof uuid.bytes});
+  std::string text =
+      to_hex({reinterpret_cast<const unsigned char*>(uuid.bytes), sizeof uuid.bytes});
   for (const std::size_t dash : {8, 13, 18, 23}) text.insert(dash, 1, '-');
   return text;
 }
@@ -70,8 +71,9 @@ void ActivityDecoder::write(const FilledBuffers& filled) {
 void ActivityDecoder::write_record(const CUpti_Activity& record) {
   switch (record.kind) {
     case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
-      write_work<KernelRow>(as<CUpti_ActivityKernel9>(record),
-                            [&](const auto& kernel, KernelRow& row) { row.shape = shape_of(kernel); });
+      write_work<KernelRow>(
+          as<CUpti_ActivityKernel9>(record),
+          [&](const auto& kernel, KernelRow& row) { row.shape = shape_of(kernel); });
       break;
     case CUPTI_ACTIVITY_KIND_MEMCPY:
       write_work<CopyRow>(as<CUpti_ActivityMemcpy5>(record), fill_copy<CUpti_ActivityMemcpy5>);
@@ -81,9 +83,9 @@ void ActivityDecoder::write_record(const CUpti_Activity& record) {
                           fill_copy<CUpti_ActivityMemcpyPtoP4>);
       break;
     case CUPTI_ACTIVITY_KIND_MEMSET:
-      write_work<MemsetRow>(as<CUpti_ActivityMemset4>(record), [](const auto& memset, MemsetRow& row) {
-        row.bytes = static_cast<Int>(memset.bytes);
-      });
+      write_work<MemsetRow>(
+          as<CUpti_ActivityMemset4>(record),
+          [](const auto& memset, MemsetRow& row) { row.bytes = static_cast<Int>(memset.bytes); });
       break;
     case CUPTI_ACTIVITY_KIND_STREAM: {
       const auto& stream = as<CUpti_ActivityStream>(record);
@@ -95,8 +97,9 @@ void ActivityDecoder::write_record(const CUpti_Activity& record) {
     }
     case CUPTI_ACTIVITY_KIND_CONTEXT: {
       const auto& context = as<CUpti_ActivityContext>(record);
-      writer_.add(StreamRow{
-          .context = context.contextId, .stream = context.nullStreamId, .kind = StreamKind::kLegacy});
+      writer_.add(StreamRow{.context = context.contextId,
+                            .stream = context.nullStreamId,
+                            .kind = StreamKind::kLegacy});
       break;
     }
     case CUPTI_ACTIVITY_KIND_DEVICE: write_device(as<CUpti_ActivityDevice4>(record)); break;

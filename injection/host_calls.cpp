@@ -80,7 +80,7 @@ void HostCalls::on_callback(void* self, CUpti_CallbackDomain domain, CUpti_Callb
     if (domain == CUPTI_CB_DOMAIN_DRIVER_API && id < calls.apis_.size()) {
       const auto& call = *static_cast<const CUpti_CallbackData*>(data);
       if (call.callbackSite == CUPTI_API_ENTER) {
-        if (state.depth++ == 0) calls.enter(calls.apis_[id]);
+        if (state.depth++ == 0) calls.enter(calls.apis_[id], *log);
       } else if (state.depth > 0 && --state.depth == 0) {
         calls.leave(id, call, *log);
       }
@@ -94,11 +94,21 @@ void HostCalls::on_callback(void* self, CUpti_CallbackDomain domain, CUpti_Callb
   });
 }
 
-void HostCalls::enter(const Api& api) {
+// A stack that is new takes tens of microseconds, which must not count as the program's.
+std::uint32_t HostCalls::capture_stack(ThreadLog& log) {
+  const Ns start = now();
+  const auto [stack, is_new] = stacks_.capture();
+  if (is_new)
+    log.add(
+        OverheadRow{.start = start, .duration = now() - start, .kind = OverheadKind::kRecorder});
+  return stack;
+}
+
+void HostCalls::enter(const Api& api, ThreadLog& log) {
   if (api.kind == CallKind::kContextDestroy) flush_();
   // Most calls of these kinds are dropped or folded, so their stacks wait until that is known.
   const bool deferred = api.kind == CallKind::kOther || is_query(api.kind);
-  state.stack = deferred ? 0 : stacks_.capture();
+  state.stack = deferred ? 0 : capture_stack(log);
   state.start = now();
 }
 
@@ -114,7 +124,7 @@ void HostCalls::leave(CUpti_CallbackId id, const CUpti_CallbackData& data, Threa
                   .result = static_cast<std::uint16_t>(result != nullptr ? *result : 0)};
   if (api.kind == CallKind::kOther) {
     if (call.end - call.start < kSlowOtherCall) return;
-    call.stack = stacks_.capture();
+    call.stack = capture_stack(log);
   }
   // After a failure the arguments may be what failed, and CUPTI must not be given a bad handle.
   if (api.read_arguments != nullptr && (call.result == 0 || call.result == kNotReady)) {
@@ -124,7 +134,7 @@ void HostCalls::leave(CUpti_CallbackId id, const CUpti_CallbackData& data, Threa
     if (arguments.stream) note_stream(*arguments.stream, api, data, call, log);
   }
   if (is_query(api.kind)) {
-    if (!log.polling()) call.stack = stacks_.capture();
+    if (!log.polling()) call.stack = capture_stack(log);
     log.add_query(call, newly_finished(call));
   } else {
     state.finished = {};
@@ -167,7 +177,8 @@ void HostCalls::write(const Batch& batch, Ns origin, TraceWriter& writer) {
   for (const CallRecord& call : batch.calls) {
     if (!api_written_[call.api]) {
       api_written_[call.api] = true;
-      writer.add(ApiRow{.api = call.api, .name = apis_[call.api].name, .kind = apis_[call.api].kind});
+      writer.add(
+          ApiRow{.api = call.api, .name = apis_[call.api].name, .kind = apis_[call.api].kind});
     }
     writer.add(CallRow{.thread = batch.thread,
                        .correlation = call.correlation,

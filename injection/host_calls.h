@@ -35,7 +35,8 @@ class HostCalls {
 
   static void CUPTIAPI on_callback(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                                    const void* data);
-  void enter(const Api& api);
+  void enter(const Api& api, ThreadLog& log);
+  std::uint32_t capture_stack(ThreadLog& log);
   void leave(CUpti_CallbackId id, const CUpti_CallbackData& data, ThreadLog& log);
   void note_stream(CUstream stream, const Api& api, const CUpti_CallbackData& data,
                    CallRecord& call, ThreadLog& log) const;

@@ -66,7 +66,8 @@ std::string text_of(const wchar_t* text) {
     const int tail = static_cast<int>(point >= 0x80) + static_cast<int>(point >= 0x800) +
                      static_cast<int>(point >= 0x10000);
     utf8 += static_cast<char>((tail == 0 ? 0 : 0xff80 >> tail) | (point >> (6 * tail)));
-    for (int i = tail - 1; i >= 0; --i) utf8 += static_cast<char>(0x80 | ((point >> (6 * i)) & 0x3f));
+    for (int i = tail - 1; i >= 0; --i)
+      utf8 += static_cast<char>(0x80 | ((point >> (6 * i)) & 0x3f));
   }
   return utf8;
 }

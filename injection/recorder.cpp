@@ -54,9 +54,8 @@ Recorder::Recorder() : path_(claim_output()), origin_(now()) {
   try {
     start_cupti();
   } catch (const std::exception& error) {
-    const std::string message = std::string("not recording: ") + error.what();
-    complain(message);
-    ThreadLog::current()->add(Problem{message});
+    ThreadLog::current()->add(
+        Problem{std::string("the recorder could not start: ") + error.what()});
     cupti_.version = 0;
   }
   // CUPTI may hold pointers into this object by now, so nothing below may throw it away.
@@ -108,7 +107,8 @@ void Recorder::write(bool last) {
     for (const Batch& batch : batches) write_batch(batch, *writer_);
     decoder_->write(filled);
     if (const Int failed = failed_records.exchange(0); failed > 0) {
-      writer_->add(LossRow{.what = "records or buffers that there was no room for", .count = failed});
+      writer_->add(
+          LossRow{.what = "records or buffers that there was no room for", .count = failed});
     }
     if (complete) writer_->mark_complete(0);
     writer_->commit();
@@ -139,6 +139,9 @@ void Recorder::write_batch(const Batch& batch, TraceWriter& writer) {
                                 .start = noted.start - origin_,
                                 .duration = noted.end - noted.start,
                                 .name = noted.name});
+          } else if constexpr (std::is_same_v<Kind, OverheadRow>) {
+            writer.add(
+                OverheadRow{0, batch.thread, noted.start - origin_, noted.duration, noted.kind});
           } else if constexpr (std::is_same_v<Kind, Problem>) {
             writer.add(ProblemRow{.message = noted.message});
           } else {
@@ -148,8 +151,8 @@ void Recorder::write_batch(const Batch& batch, TraceWriter& writer) {
         note);
   }
   if (batch.lost > 0) {
-    writer.add(
-        LossRow{.what = "host records dropped because the writer fell behind", .count = batch.lost});
+    writer.add(LossRow{.what = "host records dropped because the writer fell behind",
+                       .count = batch.lost});
   }
 }
 

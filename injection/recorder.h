@@ -14,7 +14,8 @@
 namespace streamcheck::injection {
 
 // One process's recording: its file, and the two threads that fill it. Flushing CUPTI has a thread
-// of its own because it can block for as long as the driver does, and host calls must still be saved.
+// of its own because it can block for as long as the driver does, and host calls must still be
+// saved.
 class Recorder {
  public:
   // Claims the file, or throws. If CUPTI does not start, the file says why.

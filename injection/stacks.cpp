@@ -18,13 +18,13 @@ constexpr std::size_t kMaxStacks = 100'000;
 
 }  // namespace
 
-std::uint32_t Stacks::capture() {
+std::pair<std::uint32_t, bool> Stacks::capture() {
   std::array<void*, kMaxDepth> buffer;
   const std::span addresses(buffer.data(), unwinder_.walk(buffer));
   const std::uint64_t hash = std::hash<std::string_view>()(
       {reinterpret_cast<const char*>(addresses.data()), addresses.size_bytes()});
   const std::uint32_t stack = find(hash, addresses);
-  return stack != 0 ? stack : add(hash, addresses);
+  return {stack != 0 ? stack : add(hash, addresses), stack == 0};
 }
 
 std::uint32_t Stacks::find(std::uint64_t hash, std::span<void* const> addresses) {
@@ -36,7 +36,8 @@ std::uint32_t Stacks::find(std::uint64_t hash, std::span<void* const> addresses)
 }
 
 std::uint32_t Stacks::add(std::uint64_t hash, std::span<void* const> addresses) {
-  // Now, since the program may unload a library; and before our lock, since this takes the loader's.
+  // Now, since the program may unload a library; and before our lock, since this takes the
+  // loader's.
   std::vector<std::pair<LoadedModule, std::uintptr_t>> located;
   for (void* return_address : addresses) {
     // One byte back is within the call, and so on the caller's line.

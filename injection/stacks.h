@@ -17,8 +17,8 @@ namespace streamcheck::injection {
 // Gives each distinct call stack a number. Only addresses are kept; names are found after the run.
 class Stacks {
  public:
-  // The number of the calling thread's stack, or 0 if there are too many to keep.
-  std::uint32_t capture();
+  // The number of the calling thread's stack, or 0 if there are too many to keep; and if it is new.
+  std::pair<std::uint32_t, bool> capture();
   // Writes the stacks that are new since the last call. For the writer thread.
   void write_new(TraceWriter& writer);
 

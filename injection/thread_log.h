@@ -42,7 +42,8 @@ struct Problem {
   std::string message;
 };
 
-using Note = std::variant<RangeRecord, StreamRow, GraphEdgeRow, GraphCloneRow, Problem>;
+using Note =
+    std::variant<RangeRecord, StreamRow, GraphEdgeRow, GraphCloneRow, OverheadRow, Problem>;
 
 struct Batch {
   Int thread = 0;

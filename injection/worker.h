@@ -8,9 +8,9 @@
 
 namespace streamcheck::injection {
 
-// A background thread that runs a job now and then. It takes none of the program's signals, is never
-// joined, and whoever waits for it has a deadline: a job that is stuck cannot hang the program.
-// The object must never be destroyed.
+// A background thread that runs a job now and then. It takes none of the program's signals, is
+// never joined, and whoever waits for it has a deadline: a job that is stuck cannot hang the
+// program. The object must never be destroyed.
 class Worker {
  public:
   using Duration = std::chrono::milliseconds;

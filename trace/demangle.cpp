@@ -26,7 +26,8 @@ std::string bare_function_name(std::string_view signature) {
   for (std::string_view rest = signature; !rest.empty();) {
     std::size_t used = 1;
     const char letter = rest.front();
-    if (constexpr std::string_view kUnnamed = "(anonymous namespace)::"; rest.starts_with(kUnnamed)) {
+    if (constexpr std::string_view kUnnamed = "(anonymous namespace)::";
+        rest.starts_with(kUnnamed)) {
       used = kUnnamed.size();
     } else if (rest.starts_with(" const")) {
       used = std::string_view(" const").size();

@@ -38,11 +38,11 @@ enum class CallKind : std::uint8_t {
 };
 constexpr auto spellings(CallKind /*tag*/) {
   return std::to_array<std::string_view>(
-      {"other",        "launch",        "graph-launch",  "copy",        "copy-async",
-       "memset",       "host-function", "event-record",  "stream-wait", "device-sync",
-       "stream-sync",  "event-sync",    "stream-query",  "event-query", "alloc",
-       "free",         "pin",           "unpin",         "pool-alloc",  "pool-free",
-       "module-load",  "begin-capture", "end-capture",   "context-destroy"});
+      {"other",       "launch",        "graph-launch", "copy",           "copy-async",
+       "memset",      "host-function", "event-record", "stream-wait",    "device-sync",
+       "stream-sync", "event-sync",    "stream-query", "event-query",    "alloc",
+       "free",        "pin",           "unpin",        "pool-alloc",     "pool-free",
+       "module-load", "begin-capture", "end-capture",  "context-destroy"});
 }
 
 // A per-thread default stream is a blocking stream in every respect but its name.

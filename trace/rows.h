@@ -19,10 +19,10 @@ using Int = std::int64_t;
 using MaybeInt = std::optional<std::int64_t>;
 
 // Declares a row's table and columns, so that one template can write it and one can read it.
-#define STREAMCHECK_TABLE(table, ...)                            \
-  static constexpr std::string_view kTable = table;              \
-  static constexpr std::string_view kColumns = #__VA_ARGS__;     \
-  auto columns() { return std::tie(__VA_ARGS__); }               \
+#define STREAMCHECK_TABLE(table, ...)                        \
+  static constexpr std::string_view kTable = table;          \
+  static constexpr std::string_view kColumns = #__VA_ARGS__; \
+  auto columns() { return std::tie(__VA_ARGS__); }           \
   auto columns() const { return std::tie(__VA_ARGS__); }
 
 struct ProcessRow {
@@ -221,17 +221,34 @@ struct SymbolRow {
   Int function_offset = 0;
   std::string_view file{};
   Int line = 0;
-  std::string_view source{};
   STREAMCHECK_TABLE("symbols", process, module, address, depth, function, function_offset, file,
-                    line, source)
+                    line)
+};
+
+struct PythonFrameRow {
+  Int process = 0;
+  Int stack = 0;
+  Int depth = 0;
+  std::string_view function{};
+  std::string_view file{};
+  Int line = 0;
+  STREAMCHECK_TABLE("python_frames", process, stack, depth, function, file, line)
+};
+
+struct SourceRow {
+  std::string_view file{};
+  Int line = 0;
+  std::string_view text{};
+  STREAMCHECK_TABLE("sources", file, line, text)
 };
 
 #undef STREAMCHECK_TABLE
 
 // Every row type, each after those that it refers to.
-using AllRows = std::tuple<ProcessRow, SettingRow, ProblemRow, LossRow, DeviceRow, StreamRow,
-                           ModuleRow, SymbolRow, FrameRow, ApiRow, CallRow, ShapeRow, GraphCloneRow,
-                           GraphEdgeRow, KernelRow, CopyRow, MemsetRow, RangeRow, OverheadRow>;
+using AllRows =
+    std::tuple<ProcessRow, SettingRow, ProblemRow, LossRow, DeviceRow, StreamRow, ModuleRow,
+               SymbolRow, FrameRow, PythonFrameRow, SourceRow, ApiRow, CallRow, ShapeRow,
+               GraphCloneRow, GraphEdgeRow, KernelRow, CopyRow, MemsetRow, RangeRow, OverheadRow>;
 
 template <class Visit>
 void for_each_row_type(Visit visit) {

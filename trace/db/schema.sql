@@ -181,9 +181,21 @@ CREATE TABLE symbols (
   function TEXT NOT NULL,
   function_offset INTEGER NOT NULL,
   file TEXT NOT NULL,      -- empty without debug information
-  line INTEGER NOT NULL,
-  source TEXT NOT NULL     -- the text of that line, only where it is the program's own call site
+  line INTEGER NOT NULL
 );
+
+-- The Python side of a stack, where its thread was running Python.
+CREATE TABLE python_frames (
+  process INTEGER NOT NULL,
+  stack INTEGER NOT NULL,
+  depth INTEGER NOT NULL,  -- 0 is the innermost
+  function TEXT NOT NULL,
+  file TEXT NOT NULL,
+  line INTEGER NOT NULL
+);
+
+-- Filled by `streamcheck run`: the text of the lines where the program's own code calls CUDA.
+CREATE TABLE sources (file TEXT NOT NULL, line INTEGER NOT NULL, text TEXT NOT NULL);
 
 CREATE VIEW gpu_work AS
   SELECT process, correlation, 'kernel' AS kind, name, start, start + duration AS end, duration,

@@ -32,7 +32,7 @@ void TraceWriter::absorb(const std::filesystem::path& other) {
   const Ns ours = renumber == 0 ? theirs : db_.integer("SELECT origin FROM processes");
   for_each_row_type([&]<class Row>(const Row&) {
     for_each_row<Row>(source, [&](Row row) {
-      row.process += renumber;
+      if constexpr (requires { row.process; }) row.process += renumber;
       if constexpr (requires { row.start; }) row.start += theirs - ours;
       if constexpr (requires { row.origin; }) row.origin = ours;
       add(row);

@@ -15,7 +15,8 @@ namespace streamcheck {
 // killed at any moment leaves a file that holds whole commits.
 //
 // It uses a rollback journal and not a write-ahead log: appending touches few old pages, so the
-// journal stays tiny where a log would write everything twice, and it works on network file systems.
+// journal stays tiny where a log would write everything twice, and it works on network file
+// systems.
 class TraceWriter {
  public:
   // Opens a trace, or makes one of a missing or empty file.
@@ -23,7 +24,8 @@ class TraceWriter {
 
   template <class Row>
   void add(const Row& row) {
-    Statement& insert = inserter(Row::kTable, Row::kColumns, std::tuple_size_v<decltype(row.columns())>);
+    Statement& insert =
+        inserter(Row::kTable, Row::kColumns, std::tuple_size_v<decltype(row.columns())>);
     std::apply([&](const auto&... values) { insert.run(values...); }, row.columns());
   }
 

@@ -1,0 +1,132 @@
+#include "analyzer/candidates.h"
+
+#include <algorithm>
+#include <map>
+#include <string_view>
+#include <tuple>
+
+#include "analyzer/causes/queries.h"
+
+namespace streamcheck {
+namespace {
+
+// A kernel launched this often is in a loop.
+constexpr Int kSteadyLaunches = 8;
+// Warm-up is over within this share of a run's launches.
+constexpr std::uint32_t kWarmUpShare = 10;
+// Each costs replays, and a reader can act on only so many.
+constexpr std::size_t kSitesPriced = 4;
+
+const Step& anchor(const Model& model, const Suspect& suspect) {
+  return model.program.steps[suspect.part_of ? suspect.part_of : suspect.step];
+}
+
+// Tells a call in a loop from set-up, which may well be a loop over buffers: only the first has
+// kernels launched between its occurrences.
+class Recurrences {
+ public:
+  explicit Recurrences(const Model& model)
+      : model_(model), kernels_before_(model.program.work.size() + 1) {
+    for (const WorkId id : model.program.work.ids()) {
+      const bool kernel = model.program.op(id).kind == OpKind::kKernel;
+      kernels_before_[id.value + std::size_t{1}] = kernels_before_[id.value] + (kernel ? 1 : 0);
+    }
+  }
+
+  // Moves the suspects that are paid once out of the list, and returns them.
+  std::vector<Suspect> take_one_offs(const Cause& cause, std::vector<Suspect>& suspects) const {
+    if (cause.recurrence == Recurrence::kAlways) return {};
+    if (cause.recurrence == Recurrence::kOnce) return std::exchange(suspects, {});
+    const std::uint32_t kernels = kernels_before_.back();
+    std::map<Place, Occurrences> places;
+    for (const Suspect& suspect : suspects) {
+      if (suspect.part_of) continue;
+      const Step& step = anchor(model_, suspect);
+      Occurrences& seen = places[place_of(step)];
+      const std::uint32_t position = kernels_before_[step.first_work.value];
+      if (seen.rounds == 0 || position != seen.last || kernels == 0) ++seen.rounds;
+      seen.last = position;
+    }
+    const auto recurs = [&](const Suspect& suspect) {
+      const Place place = place_of(anchor(model_, suspect));
+      const Occurrences& seen = places[place];
+      if (cause.recurrence == Recurrence::kIfRepeatedAfterWarmUp &&
+          seen.last < kernels / kWarmUpShare)
+        return false;
+      // Without a stack, two occurrences may well be two places.
+      return seen.rounds >= (std::get<SiteId>(place) ? 2 : 3);
+    };
+    const auto once = std::ranges::stable_partition(suspects, recurs);
+    std::vector<Suspect> taken(once.begin(), once.end());
+    suspects.erase(once.begin(), once.end());
+    return taken;
+  }
+
+ private:
+  using Place = std::tuple<SiteId, CallKind, Direction>;
+  struct Occurrences {
+    Int rounds = 0;
+    std::uint32_t last = 0;
+  };
+
+  Place place_of(const Step& step) const {
+    const Operation* op = model_.program.sole_op(step);
+    return {step.call ? model_.trace().calls[step.call].site : SiteId(), step.kind,
+            op != nullptr ? op->direction : Direction{}};
+  }
+
+  const Model& model_;
+  std::vector<std::uint32_t> kernels_before_;  // by WorkId
+};
+
+}  // namespace
+
+std::vector<Candidate> find_candidates(const Model& model) {
+  const Recurrences recurrences(model);
+  std::vector<Candidate> candidates;
+  for (const Cause* cause : all_causes()) {
+    std::vector<Suspect> suspects = cause->find(model);
+    std::vector<Suspect> once = recurrences.take_one_offs(*cause, suspects);
+    if (!suspects.empty()) candidates.push_back({cause, std::move(suspects), false});
+    if (!once.empty()) candidates.push_back({cause, std::move(once), true});
+  }
+  return candidates;
+}
+
+std::vector<Candidate> split_by_site(const Model& model, const Candidate& whole) {
+  const Grouping grouping = whole.cause->grouping;
+  if (grouping == Grouping::kWhole) return {};
+  using Key = std::tuple<std::string_view, std::string_view, Int, Int>;
+  const auto key_of = [&](const Suspect& suspect) {
+    const Site* site = site_of(model, anchor(model, suspect));
+    if (site == nullptr) return Key();
+    const bool by_line = grouping == Grouping::kByLine;
+    return Key(site->file, site->function, by_line ? site->line : 0, by_line ? site->offset : 0);
+  };
+  std::map<Key, Ns> costs;
+  for (const Suspect& suspect : whole.suspects) costs[key_of(suspect)] += suspect.cost;
+  std::vector<std::pair<Ns, Key>> costliest;
+  costliest.reserve(costs.size());
+  for (const auto& [key, cost] : costs) costliest.emplace_back(-cost, key);
+  std::ranges::sort(costliest);
+  costliest.resize(std::min(costliest.size(), kSitesPriced));
+
+  std::vector<Candidate> parts(std::min(costs.size(), kSitesPriced + 1),
+                               {.cause = whole.cause, .paid_once = whole.paid_once});
+  for (const Suspect& suspect : whole.suspects) {
+    const auto rank = std::ranges::find(costliest, key_of(suspect), &std::pair<Ns, Key>::second) -
+                      costliest.begin();
+    parts[rank].suspects.push_back(suspect);
+  }
+  return parts;
+}
+
+bool has_steady_state(const Model& model) {
+  Table<NameId, Int> launches(model.trace().names.size());
+  return std::ranges::any_of(model.program.work.ids(), [&](WorkId id) {
+    const ShapeId shape = model.program.op(id).shape;
+    return shape && ++launches[model.trace().shapes[shape].name] >= kSteadyLaunches;
+  });
+}
+
+}  // namespace streamcheck

@@ -1,0 +1,69 @@
+#pragma once
+
+// A cause finds the steps that may be at fault and says how its fix would change each. It does not
+// judge them: the replay does, and a suspect whose fix gains nothing is never reported.
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "analyzer/graph/edits.h"
+#include "analyzer/graph/model.h"
+
+namespace streamcheck {
+
+struct Suspect {
+  StepId step{};
+  Edit edits{};
+  // What it visibly cost. This only picks the worst instance and orders call sites.
+  Ns cost = 0;
+  // Set for a step that changes along with another suspect, and is not counted or shown itself.
+  StepId part_of{};
+};
+
+// A finding's suspects, for putting it into words.
+struct Case {
+  const Model& model;
+  std::span<const Suspect> suspects;
+  StepId worst;
+  Int calls = 0;
+  Ns cost = 0;
+
+  const Step& step() const { return model.program.steps[worst]; }
+};
+
+struct Advice {
+  std::string headline{};  // stands alone
+  std::string evidence{};
+  std::string fix{};
+  std::string check{};    // what to make sure of first
+  bool inferred = false;  // from timing, where another trace could have shown it directly
+  bool upper_bound = false;
+};
+
+// How finely a cause's suspects may be split into findings. They are split only where their gains
+// add up; call sites that hide each other stay in one finding.
+enum class Grouping : std::uint8_t { kWhole, kByFunction, kByLine };
+
+enum class Recurrence : std::uint8_t {
+  kAlways,
+  kOnce,
+  kIfRepeated,
+  kIfRepeatedAfterWarmUp,  // caching allocators repeat their calls, but only in the first step
+};
+
+struct Cause {
+  std::string_view name;
+  Grouping grouping;
+  Recurrence recurrence;
+  std::vector<Suspect> (*find)(const Model&);  // in the order of their steps
+  Advice (*advise)(const Case&);
+  // What the trace lacks for checking it, wholly or in part. Null or empty if nothing.
+  std::string_view (*lacks)(const Model&) = nullptr;
+};
+
+std::span<const Cause* const> all_causes();
+
+}  // namespace streamcheck

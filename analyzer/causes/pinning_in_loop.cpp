@@ -1,0 +1,32 @@
+#include "analyzer/causes/causes.h"
+#include "analyzer/causes/phrases.h"
+#include "analyzer/causes/queries.h"
+
+namespace streamcheck {
+namespace {
+
+std::vector<Suspect> find(const Model& model) {
+  return calls_before_last_work(model, [](const Step& step) {
+    const bool own_fault = step.stall != Reason::kOtherThread;
+    return own_fault && (step.kind == CallKind::kPin || step.kind == CallKind::kUnpin)
+               ? Edit::kRemoved
+               : Edit::kNone;
+  });
+}
+
+Advice advise(const Case& found) {
+  return {.headline = fmt::format("{} to pin or unpin host memory took {}",
+                                  count_text(found.calls, "call"), duration_text(found.cost)),
+          .evidence = slow_call_sentence(found.model, found.worst),
+          .fix = "pin the buffer once before the loop and reuse it",
+          .check =
+              "unpinning also waits for the device: do not refill a buffer that a copy may still "
+              "be reading"};
+}
+
+}  // namespace
+
+const Cause kPinningInLoop{"pinning-in-loop", Grouping::kByFunction,
+                           Recurrence::kIfRepeatedAfterWarmUp, find, advise};
+
+}  // namespace streamcheck

@@ -1,0 +1,61 @@
+#include <set>
+
+#include "analyzer/causes/causes.h"
+#include "analyzer/causes/phrases.h"
+#include "analyzer/causes/queries.h"
+
+namespace streamcheck {
+namespace {
+
+std::vector<Suspect> find(const Model& model) {
+  const Program& program = model.program;
+  std::vector<Suspect> suspects;
+  for (const Work& work : program.work) {
+    if (work.after_reason != Reason::kConnection ||
+        (!suspects.empty() && suspects.back().step == work.step))
+      continue;
+    suspects.push_back(
+        {work.step, Edit::kOwnConnection, work.start - program.steps[work.step].start});
+  }
+  return suspects;
+}
+
+Advice advise(const Case& found) {
+  const Model& model = found.model;
+  const Trace& trace = model.trace();
+  std::set<StreamId> streams;
+  for (const Suspect& suspect : found.suspects)
+    streams.insert(model.program.steps[suspect.step].stream);
+  const auto& settings = trace.processes[trace.contexts[found.step().context].process].settings;
+  const auto setting = settings.find("CUDA_DEVICE_MAX_CONNECTIONS");
+  const bool at_most = setting != settings.end() && setting->second == "32";
+  const WorkId held = most_delayed(found, Reason::kConnection);
+  return {
+      .headline = fmt::format("{} behind another on a shared hardware connection",
+                              count_text(std::ssize(streams), "stream waited", "streams waited")),
+      .evidence = held_work_sentence(model, held ? held : found.step().first_work) +
+                  (setting != settings.end()
+                       ? fmt::format(" CUDA_DEVICE_MAX_CONNECTIONS was {}.", setting->second)
+                       : ""),
+      .fix =
+          at_most
+              ? "issue one operation to each stream in turn, or use at most 32 streams"
+              : "set CUDA_DEVICE_MAX_CONNECTIONS=32, or issue one operation to each stream in turn",
+      .check =
+          "some programs, such as Megatron-LM, set it to 1 on purpose, to fix the order in which "
+          "kernels start",
+      .inferred = model.program.op(found.step().first_work).channel == Operation::kNoChannel};
+}
+
+std::string_view lacks(const Model& model) {
+  return model.trace().evidence.event_links
+             ? ""
+             : "without event links, it cannot be told from an event wait";
+}
+
+}  // namespace
+
+const Cause kSharedConnection{
+    "shared-connection", Grouping::kWhole, Recurrence::kAlways, find, advise, lacks};
+
+}  // namespace streamcheck

@@ -1,0 +1,143 @@
+#include "analyzer/graph/blame.h"
+
+#include <algorithm>
+
+namespace streamcheck {
+namespace {
+
+// Passes on a run of slices, cut to [from, to].
+template <class Visit>
+class Cutter {
+ public:
+  Cutter(Ns from, Ns to, Visit& visit) : now_(from), to_(to), visit_(visit) {}
+  void until(Ns time, Reason reason, StepId step = {}, WorkId work = {}) {
+    const Ns end = std::min(time, to_);
+    if (end > now_) visit_(Slice{std::exchange(now_, end), end, reason, step, work});
+  }
+
+ private:
+  Ns now_;
+  Ns to_;
+  Visit& visit_;
+};
+
+Ns step_begins(const Program& program, const Step& step) {
+  return step.previous ? program.steps[step.previous].end : 0;
+}
+
+// A step's part of its thread's time, as far as it lies in [from, to].
+template <class Visit>
+void host_slices(const Model& model, StepId id, Ns from, Ns to, Visit visit) {
+  const Step& step = model.program.steps[id];
+  Cutter cut(std::max(from, step_begins(model.program, step)), to, visit);
+  const Ns loading = step.start - step.loading;
+  const Ns recorder = loading - step.recorder;
+  cut.until(recorder - step.gap, Reason::kOtherThread, id);
+  cut.until(recorder, Reason::kHostTime, id);
+  cut.until(loading, Reason::kRecorder, id);
+  cut.until(step.start, Reason::kLazyLoad, id);
+  cut.until(step.start + step.head, Reason::kCallCost, id);
+  cut.until(step.end - step.tail, step.stall, step.wait == Wait::kOtherCall ? step.other : id);
+  cut.until(step.end, Reason::kCallCost, id);
+}
+
+// Until when the work was waiting for the host.
+Ns host_part_ends(const Model& model, WorkId id) {
+  const Work& work = model.program.work[id];
+  return std::min(model.program.steps[work.step].issued(), work.start);
+}
+
+template <class Visit>
+void gpu_slices(const Model& model, WorkId id, Ns since, Visit visit) {
+  const Constraint& last = model.observed.last[id];
+  const Crowding& crowding = model.crowding[id];
+  const Ns start = model.program.work[id].start;
+  Cutter cut(std::max(since, host_part_ends(model, id)), start, visit);
+  cut.until(last.met, last.reason, last.via, last.work);
+  cut.until(crowding.until, crowding.reason, {}, crowding.by);
+  const Ns typical = model.latencies.typical(model.gap_before(id));
+  cut.until(model.late(id) ? model.ready(id) + typical : start, Reason::kLatency);
+  cut.until(start, Reason::kUnexplained);
+}
+
+}  // namespace
+
+Blame::Blame(const Model& model) : model_(model), since_(model.program.work.size()) {
+  const Program& program = model.program;
+  Table<StreamId, Ns> stream_end(model.trace().streams.size(), -1);
+  for (const WorkId id : program.work.ids()) {
+    const Work& work = program.work[id];
+    Ns& end = stream_end[program.op(id).stream];
+    since_[id] = std::min(end >= 0 ? end : program.steps[work.step].start, work.start);
+    end = std::max(end, work.end);
+  }
+}
+
+std::vector<Slice> Blame::slices(WorkId id) const {
+  const Program& program = model_.program;
+  const Ns issued = host_part_ends(model_, id);
+  std::vector<StepId> steps;
+  for (StepId step = program.work[id].step; step && program.steps[step].end > since_[id];
+       step = program.steps[step].previous) {
+    steps.push_back(step);
+  }
+  std::vector<Slice> slices;
+  const auto keep = [&](const Slice& slice) { slices.push_back(slice); };
+  for (const StepId step : steps | std::views::reverse)
+    host_slices(model_, step, since_[id], issued, keep);
+  gpu_slices(model_, id, since_[id], keep);
+  return slices;
+}
+
+Blame::Totals Blame::totals() const {
+  const Program& program = model_.program;
+  Totals totals;
+  Ns weight = 1;
+  std::vector<std::pair<Ns, Ns>> unexplained;
+  const auto count = [&](const Slice& slice) {
+    totals.by_reason[static_cast<std::size_t>(slice.reason)] += weight * (slice.end - slice.start);
+    if (slice.reason == Reason::kUnexplained) unexplained.emplace_back(slice.start, slice.end);
+  };
+
+  // Many idle streams can each be waiting through the same calls. So a wait counts the steps at its
+  // two ends itself, and only notes that it covers those between.
+  Table<ThreadId, std::vector<StepId>> on_thread(model_.trace().threads.size());
+  Table<StepId, std::int32_t> covered_from(program.steps.size());
+  for (const StepId id : program.steps.ids()) {
+    const Step& step = program.steps[id];
+    if (step.thread) on_thread[step.thread].push_back(id);
+    for (const WorkId work : step.work()) {
+      gpu_slices(model_, work, since_[work], count);
+      const Ns issued = host_part_ends(model_, work);
+      if (since_[work] >= issued) continue;
+      if (!step.thread) {
+        host_slices(model_, id, since_[work], issued, count);
+        continue;
+      }
+      const std::vector<StepId>& steps = on_thread[step.thread];
+      const auto end_of = [&](StepId other) { return program.steps[other].end; };
+      const auto first = std::ranges::upper_bound(steps, since_[work], {}, end_of);
+      const auto last = std::ranges::lower_bound(steps, issued, {}, end_of);
+      host_slices(model_, *first, since_[work], issued, count);
+      if (first == last) continue;
+      host_slices(model_, *last, since_[work], issued, count);
+      ++covered_from[*(first + 1)];
+      --covered_from[*last];
+    }
+  }
+  for (const std::vector<StepId>& steps : on_thread) {
+    weight = 0;
+    for (const StepId id : steps) {
+      weight += covered_from[id];
+      if (weight > 0) host_slices(model_, id, 0, program.length, count);
+    }
+  }
+
+  std::ranges::sort(unexplained);
+  IntervalSet any;
+  for (const auto& [start, end] : unexplained) any.add(start, end);
+  totals.unexplained = any.total();
+  return totals;
+}
+
+}  // namespace streamcheck

@@ -1,0 +1,236 @@
+#include "analyzer/graph/graph.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "analyzer/graph/lanes.h"
+
+namespace streamcheck {
+namespace {
+
+// The order of steps once each run of kAlternated ones takes its streams in turn.
+std::vector<StepId> issue_order(const Program& program, const Edits& edits) {
+  std::vector<StepId> order;
+  order.reserve(program.steps.size());
+  Table<ThreadId, std::vector<StepId>> runs(program.trace->threads.size());
+  const auto alternate = [&](std::vector<StepId>& run) {
+    // By how far along its own stream each is, so that streams with unequal shares end together.
+    std::map<StreamId, std::pair<double, double>> progress;
+    for (const StepId id : run) ++progress[program.steps[id].stream].second;
+    std::vector<std::pair<double, StepId>> turns;
+    for (const StepId id : run) {
+      auto& [done, all] = progress[program.steps[id].stream];
+      turns.emplace_back(done++ / all, id);
+    }
+    std::ranges::sort(turns);
+    for (std::size_t i = 0; i < run.size(); ++i) order[run[i].value] = turns[i].second;
+    run.clear();
+  };
+  for (const StepId id : program.steps.ids()) {
+    order.push_back(id);
+    const ThreadId thread = program.steps[id].thread;
+    if (has(edits[id], Edit::kAlternated)) {
+      runs[thread].push_back(id);
+    } else if (thread && !runs[thread].empty()) {
+      alternate(runs[thread]);
+    }
+  }
+  for (std::vector<StepId>& run : runs) alternate(run);
+  return order;
+}
+
+class Wiring {
+ public:
+  Wiring(const Program& program, const Edits& edits, Estimate estimate)
+      : program_(program),
+        edits_(edits),
+        estimate_(estimate),
+        lanes_(*program.trace, graph_.edges),
+        threads_(program.trace->threads.size()),
+        return_of_(program.steps.size()),
+        marker_of_(program.steps.size()),
+        node_of_(program.work.size()) {}
+
+  Graph run() && {
+    graph_.nodes.reserve(program_.steps.size() + program_.work.size() + program_.steps.size() / 8);
+    graph_.edges.reserve(program_.steps.size() + 2 * program_.work.size() +
+                         program_.steps.size() / 4);
+    for (const StepId id : issue_order(program_, edits_)) add_step(id);
+    return std::move(graph_);
+  }
+
+ private:
+  struct ThreadState {
+    NodeId last;
+    StreamId last_own_stream;
+    NodeId last_in_graph;
+  };
+
+  // Takes the edges appended since the last node.
+  NodeId add(NodeKind kind, std::uint32_t subject) {
+    const auto end = static_cast<std::uint32_t>(graph_.edges.size());
+    return graph_.nodes.add({subject, std::exchange(first_edge_, end), kind});
+  }
+
+  // A node that a reordering has not reached yet is none, and gives no edge.
+  void edge(NodeId from, Reason reason, bool from_start = false) {
+    if (from) graph_.edges.push_back({from, reason, from_start});
+  }
+
+  NodeId join_device(StepId id, bool holds_later_work = false) {
+    const ContextId context = program_.steps[id].context;
+    if (!context) return {};
+    lanes_.drain(context);
+    const NodeId join = add(NodeKind::kJoin, id.value);
+    lanes_.joined(context, join, holds_later_work);
+    return join;
+  }
+
+  void add_step(StepId id) {
+    const Step& step = program_.steps[id];
+    if (step.handed_off) {
+      for (const StepId other : program_.handoffs.at(id))
+        edge(return_of_[other], Reason::kHostTime);
+      if (step.previous) edge(threads_[step.thread].last, Reason::kNone);
+    } else if (step.thread) {
+      edge(threads_[step.thread].last, Reason::kHostTime);
+    }
+    NodeId last = add(NodeKind::kCall, id.value);
+
+    const Wait wait = wait_after(program_, step, edits_[id]);
+    const bool waits_first =
+        wait != Wait::kNothing && wait != Wait::kOwnWork && wait != Wait::kWorkStart;
+    if (waits_first) last = add_return(id, last, wait);
+    if (step.stream && !has(edits_[id], Edit::kRemoved)) add_actions(id, last);
+    if (!waits_first &&
+        (wait != Wait::kNothing || (step.wait == Wait::kNothing && step.tail > 0))) {
+      last = add_return(id, last, wait);
+    }
+    return_of_[id] = last;
+    if (step.thread) threads_[step.thread].last = last;
+  }
+
+  NodeId add_return(StepId id, NodeId call, Wait wait) {
+    const Step& step = program_.steps[id];
+    const NodeId device = wait == Wait::kDevice ? join_device(id) : NodeId();
+    edge(call, Reason::kNone);
+    switch (wait) {
+      case Wait::kNothing: break;
+      case Wait::kDevice: edge(device, step.stall); break;
+      case Wait::kStream: lanes_.drain(lane_of(id), step.stall); break;
+      case Wait::kEvent: edge(marker_of_[step.other], step.stall); break;
+      case Wait::kOwnWork:
+        for (const WorkId work : step.work()) edge(node_of_[work], step.stall);
+        break;
+      case Wait::kWorkStart: edge(node_of_[step.awaited], step.stall, /*from_start=*/true); break;
+      case Wait::kWorkEnd: edge(node_of_[step.awaited], step.stall); break;
+      case Wait::kOtherCall: edge(return_of_[step.other], step.stall); break;
+    }
+    return add(NodeKind::kReturn, id.value);
+  }
+
+  LaneId lane_of(StepId id) {
+    const Step& step = program_.steps[id];
+    const Edit edits = edits_[id];
+    StreamId stream = step.stream;
+    if (step.thread) {
+      StreamId& last_own = threads_[step.thread].last_own_stream;
+      const Stream& described = program_.trace->streams[stream];
+      if (described.kind != StreamKind::kLegacy) {
+        last_own = stream;
+      } else if (has(edits, Edit::kAsync) && last_own &&
+                 program_.trace->streams[last_own].context == described.context) {
+        stream = last_own;
+      }
+    }
+    if (has(edits, Edit::kOwnStream))
+      return lanes_.beside(stream, Lanes::Side::kThread, step.thread);
+    if (!has(edits, Edit::kCopyStream)) return Lanes::main(stream);
+    const bool upload = program_.op(step.first_work).direction == Direction::kUpload;
+    return lanes_.beside(stream, upload ? Lanes::Side::kUploads : Lanes::Side::kDownloads);
+  }
+
+  void add_actions(StepId id, NodeId issuer) {
+    const Step& step = program_.steps[id];
+    if (step.work_count == 0 && !is_marker(step.kind)) return;
+    const Lanes::Action action{.lane = lane_of(id),
+                               .barrier = !has(edits_[id], Edit::kNoBarrier),
+                               .is_work = step.work_count > 0};
+    if (step.work_count == 0 || step.kind == CallKind::kGraphLaunch) {
+      edge(issuer, Reason::kIssue);
+      lanes_.before(action);
+      if (step.kind == CallKind::kStreamWait && step.other)
+        edge(marker_of_[step.other], Reason::kEventWait);
+      const bool is_callback = step.kind == CallKind::kHostFunction;
+      marker_of_[id] = add(is_callback ? NodeKind::kCallback : NodeKind::kMarker, id.value);
+      lanes_.after(action, step.work_count == 0 ? marker_of_[id] : add_graph(id));
+      return;
+    }
+    for (const WorkId work : step.work()) {
+      const Fence fence =
+          has(edits_[id], Edit::kPreloaded) ? Fence::kNone : program_.work[work].fence;
+      if (fence != Fence::kNone)
+        edge(join_device(id, fence == Fence::kAllStreams), Reason::kLazyLoad);
+      edge(issuer, Reason::kIssue);
+      lanes_.before(action);
+      lanes_.after(action, add_work(work));
+    }
+  }
+
+  NodeId add_work(WorkId id) {
+    const Work& work = program_.work[id];
+    const Edit edits = edits_[work.step];
+    const bool connection = work.after_reason == Reason::kConnection;
+    if (work.after && !(connection && has(edits, Edit::kOwnConnection))) {
+      edge(node_of_[work.after], work.after_reason, /*from_start=*/connection);
+    }
+    // Whether a graph's branches would really run side by side is not known.
+    if (estimate_ == Estimate::kLow && has(edits, Edit::kInGraph)) {
+      NodeId& chain = threads_[program_.steps[work.step].thread].last_in_graph;
+      if (has(edits, Edit::kNoGap)) edge(chain, Reason::kGraphEdge);
+      chain = NodeId(graph_.nodes.size());
+    }
+    return node_of_[id] = add(NodeKind::kWork, id.value);
+  }
+
+  // Returns the join at the graph's end.
+  NodeId add_graph(StepId id) {
+    const Step& step = program_.steps[id];
+    auto next =
+        std::ranges::lower_bound(program_.graph_edges, std::pair(step.first_work, WorkId(0)));
+    std::vector<bool> followed(step.work_count);
+    for (const WorkId work : step.work()) {
+      if (next == program_.graph_edges.end() || next->first != work)
+        edge(marker_of_[id], Reason::kStreamOrder);
+      for (; next != program_.graph_edges.end() && next->first == work; ++next) {
+        edge(node_of_[next->second], Reason::kGraphEdge);
+        followed[next->second.value - step.first_work.value] = true;
+      }
+      add_work(work);
+    }
+    for (const WorkId work : step.work()) {
+      if (!followed[work.value - step.first_work.value]) edge(node_of_[work], Reason::kNone);
+    }
+    return add(NodeKind::kJoin, id.value);
+  }
+
+  const Program& program_;
+  const Edits& edits_;
+  Estimate estimate_;
+  Graph graph_;
+  std::uint32_t first_edge_ = 0;
+  Lanes lanes_;
+  Table<ThreadId, ThreadState> threads_;
+  Table<StepId, NodeId> return_of_;
+  Table<StepId, NodeId> marker_of_;
+  Table<WorkId, NodeId> node_of_;
+};
+
+}  // namespace
+
+Graph wire(const Program& program, const Edits& edits, Estimate estimate) {
+  return Wiring(program, edits, estimate).run();
+}
+
+}  // namespace streamcheck

@@ -1,0 +1,145 @@
+#include "analyzer/graph/model.h"
+
+#include <algorithm>
+#include <map>
+
+#include "analyzer/graph/callbacks.h"
+#include "analyzer/graph/cuda_graphs.h"
+#include "analyzer/graph/host_time.h"
+#include "analyzer/graph/host_waits.h"
+#include "analyzer/graph/late_work.h"
+#include "analyzer/graph/stalls.h"
+#include "analyzer/replay/recorded_contention.h"
+#include "analyzer/statistics.h"
+
+namespace streamcheck {
+namespace {
+
+// What a launch or an asynchronous copy costs where the trace has none that did not wait.
+constexpr Ns kUsualCall = 5 * kMicrosecond;
+
+// Smaller copies are bound by latency, and say nothing about the link.
+constexpr Int kRateBytes = Int{1} << 20;
+// Pinned copies reach between these shares of a PCIe link's raw speed, depending on the machine.
+constexpr std::array kLinkEfficiency{0.72, 0.88};
+
+// The x16 link that a GPU of this generation usually has, in bytes per nanosecond.
+double usual_link(const Device& device) {
+  constexpr double kPcie3 = 15.75;
+  if (device.compute_major >= 9) return 4 * kPcie3;
+  return device.compute_major >= 8 || device.compute_major == 0 ? 2 * kPcie3 : kPcie3;
+}
+
+// Over the whole trace: a copy outside the window shows the link just as well.
+Table<DeviceId, PinnedRate> pinned_rates(const Trace& trace) {
+  Table<DeviceId, double> best_pinned(trace.devices.size());
+  Table<DeviceId, double> best_of_all(trace.devices.size());
+  for (const Operation& op : trace.ops) {
+    if (op.host_memory == MemoryKind::kUnknown || op.bytes < kRateBytes) continue;
+    const DeviceId device = trace.device_of(op.stream);
+    const double rate = share(op.bytes, op.end - op.start);
+    best_of_all[device] = std::max(best_of_all[device], rate);
+    if (op.host_memory == MemoryKind::kPinned)
+      best_pinned[device] = std::max(best_pinned[device], rate);
+  }
+  Table<DeviceId, PinnedRate> rates;
+  for (const DeviceId id : trace.devices.ids()) {
+    const Device& device = trace.devices[id];
+    const double link = device.link_bytes_per_second > 0
+                            ? share(device.link_bytes_per_second, kSecond)
+                            : usual_link(device);
+    const auto estimate = [&](double efficiency) {
+      return std::max(link * efficiency, best_of_all[id]);
+    };
+    rates.add(best_pinned[id] > 0
+                  ? PinnedRate{{best_pinned[id], best_pinned[id]}, true}
+                  : PinnedRate{{estimate(kLinkEfficiency[0]), estimate(kLinkEfficiency[1])}});
+  }
+  return rates;
+}
+
+// Work that began before what it depends on had ended counts from that end.
+void trim_overlap_with_dependencies(Program& program, const Observed& observed) {
+  for (const WorkId id : program.work.ids()) {
+    Work& work = program.work[id];
+    const Constraint& last = observed.last[id];
+    if (last.work) work.start = std::clamp(last.met, work.start, work.end);
+  }
+  const auto start = [&](WorkId id) { return program.work[id].start; };
+  if (!std::ranges::is_sorted(program.work_by_start, {}, start)) {
+    std::ranges::stable_sort(program.work_by_start, {}, start);
+  }
+}
+
+Latencies measure_latencies(const Model& model) {
+  std::map<std::size_t, std::vector<Ns>> gaps;
+  for (const WorkId id : model.program.work.ids()) {
+    const Step& step = model.program.steps[model.program.work[id].step];
+    const Constraint& last = model.observed.last[id];
+    const Crowding& crowding = model.crowding[id];
+    const Ns start = model.program.work[id].start;
+    if (crowding.until > last.met) {
+      if (crowding.reason == Reason::kCopyEngine)
+        gaps[GapKind::engine().index()].push_back(start - crowding.until);
+    } else if (last.reason != Reason::kIssue || has_issue_latency(step)) {
+      gaps[last.gap.index()].push_back(start - last.met);
+    }
+  }
+  return Latencies(gaps);
+}
+
+}  // namespace
+
+TypicalCosts::TypicalCosts(const Program& program) {
+  std::array<std::vector<Ns>, spellings(CallKind{}).size()> samples;
+  for (const Step& step : program.steps) {
+    if (step.call && step.wait == Wait::kNothing) {
+      samples[static_cast<std::size_t>(step.kind)].push_back(step.end - step.start);
+    }
+  }
+  // With few calls the median can be a slow one, such as a first launch.
+  constexpr Ns kSlowestTypical = 4 * kUsualCall;
+  for (std::size_t i = 0; i < costs_.size(); ++i) {
+    const Ns cost = median(std::move(samples[i]), kUsualCall);
+    costs_[i] = cost <= kSlowestTypical ? cost : kUsualCall;
+  }
+}
+
+Model build_model(const Trace& trace, const Window& window) {
+  Model model{.program = lay_out(trace, window), .resources = Resources(trace)};
+  Program& program = model.program;
+  model.busy = Table<DeviceId, IntervalSet>(trace.devices.size());
+  for (const WorkId id : program.work_by_start) {
+    model.busy[trace.device_of(program.op(id).stream)].add(program.work[id].start,
+                                                           program.work[id].end);
+  }
+  model.pinned = pinned_rates(trace);
+
+  // What CUDA's rules say.
+  link_graph_nodes(program);
+  divide_host_time(program, window);
+  assume_waits(program);
+  model.observed = observe(program);
+
+  // What the timing adds to that, or takes back.
+  if (time_callbacks(program, model.observed)) model.observed = observe(program);
+  trim_overlap_with_dependencies(program, model.observed);
+  model.crowding = find_crowding(program, model.resources);
+  confirm_waits(program, model.observed, model.crowding);
+  model.typical = TypicalCosts(program);
+  infer_stalls(program, model.typical);
+  model.observed = observe(program);
+  model.latencies = measure_latencies(model);
+  if (explain_late_work(model)) {
+    model.observed = observe(program);
+    model.latencies = measure_latencies(model);
+  }
+
+  for (const Estimate estimate : {Estimate::kLow, Estimate::kHigh}) {
+    model.alone[static_cast<std::size_t>(estimate)] =
+        lengths_alone(program, model.resources, estimate);
+  }
+  return model;
+}
+
+}  // namespace streamcheck

@@ -1,0 +1,102 @@
+#include "analyzer/graph/observe.h"
+
+#include <algorithm>
+
+namespace streamcheck {
+namespace {
+
+class Observer {
+ public:
+  explicit Observer(const Program& program)
+      : program_(program),
+        graph_(wire(program, Edits(program.steps.size()), Estimate::kLow)),
+        passed_(graph_.nodes.size()) {
+    observed_.last = Table<WorkId, Constraint>(program.work.size());
+    observed_.dependencies_met = Table<WorkId, Ns>(program.work.size());
+  }
+
+  Observed run() && {
+    for (const NodeId id : graph_.nodes.ids()) {
+      const Node& node = graph_.nodes[id];
+      if (node.kind == NodeKind::kWork) {
+        visit_work(id, node.work());
+      } else if (node.kind != NodeKind::kCall) {
+        visit_other(id, node);
+      }
+    }
+    return std::move(observed_);
+  }
+
+ private:
+  Constraint through(const Edge& edge, StepId waiter) const {
+    const Node& from = graph_.nodes[edge.from];
+    if (from.kind == NodeKind::kWork) {
+      const Work& work = program_.work[from.work()];
+      return {edge.from_start ? work.start : work.end, from.work(), waiter, edge.reason};
+    }
+    const Step& step = program_.steps[from.step()];
+    if (from.kind == NodeKind::kCall) return {step.start + step.head, {}, from.step(), edge.reason};
+    if (from.kind == NodeKind::kReturn) return {step.end, {}, from.step(), edge.reason};
+    // A marker only passes a wait on. Stream order says less about it than any other reason does.
+    Constraint passed = passed_[edge.from];
+    if (edge.reason != Reason::kStreamOrder && edge.reason != Reason::kNone) {
+      passed.via = edge.reason == Reason::kBarrier && !is_legacy(waiter) ? from.step() : waiter;
+      passed.reason = edge.reason;
+    } else if (passed.reason == Reason::kIssue || passed.reason == Reason::kNone) {
+      passed.reason = edge.reason;
+    }
+    return passed;
+  }
+
+  bool is_legacy(StepId id) const {
+    const StreamId stream = program_.steps[id].stream;
+    return stream && program_.trace->streams[stream].kind == StreamKind::kLegacy;
+  }
+
+  void visit_work(NodeId id, WorkId work) {
+    const StepId step = program_.work[work].step;
+    Constraint& last = observed_.last[work];
+    last.met = -1;
+    for (const Edge& edge : graph_.inputs(id)) {
+      Constraint constraint = through(edge, step);
+      const Node& from = graph_.nodes[edge.from];
+      if (edge.reason != Reason::kIssue) {
+        observed_.dependencies_met[work] =
+            std::max(observed_.dependencies_met[work], constraint.met);
+      }
+      if (constraint.met <= last.met) continue;
+      if (edge.reason == Reason::kBarrier && !is_legacy(step) && from.kind == NodeKind::kWork) {
+        constraint.via = program_.work[from.work()].step;
+      }
+      last = constraint;
+      last.gap = GapKind(program_, edge.reason, from, work);
+    }
+  }
+
+  void visit_other(NodeId id, const Node& node) {
+    Constraint last;
+    for (const Edge& edge : graph_.inputs(id)) {
+      if (node.kind == NodeKind::kReturn && edge.reason == Reason::kNone) continue;
+      const Constraint constraint = through(edge, node.step());
+      if (constraint.met >= last.met) last = constraint;
+    }
+    if (node.kind != NodeKind::kJoin)
+      observed_.steps.emplace_hint(observed_.steps.end(), node.step(), last);
+    if (const auto callback = program_.callbacks.find(node.step());
+        node.kind == NodeKind::kCallback && callback != program_.callbacks.end()) {
+      last = {std::max(last.met, callback->second.end), {}, node.step(), Reason::kCallback};
+    }
+    passed_[id] = last;
+  }
+
+  const Program& program_;
+  Graph graph_;
+  Table<NodeId, Constraint> passed_;
+  Observed observed_;
+};
+
+}  // namespace
+
+Observed observe(const Program& program) { return Observer(program).run(); }
+
+}  // namespace streamcheck

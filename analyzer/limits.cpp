@@ -1,0 +1,77 @@
+#include "analyzer/limits.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace streamcheck {
+namespace {
+
+// A resource that is idle more than this leaves room for overlap, so it is not what binds.
+constexpr double kBinding = 0.6;
+// Taking turns halves a context's rate, so it matters well before it is all of the time.
+constexpr double kSharing = 0.2;
+
+std::string engine_text(const Model& model, const Resource& engine, double busy) {
+  if (model.trace().devices[engine.device].copy_engines == 1) {
+    return fmt::format(
+        "this GPU has only one copy engine, so uploads and downloads run one at a time, whatever "
+        "their "
+        "streams, and it is busy {:.0f}% of the time. More streams cannot help: move fewer bytes, "
+        "or do "
+        "more work on each.",
+        100 * busy);
+  }
+  const char* what = engine.direction == Direction::kUpload ? "uploads" : "downloads";
+  return fmt::format(
+      "{} run one at a time, whatever their streams, and fill {:.0f}% of the time. More streams "
+      "cannot "
+      "help: move fewer bytes, or do more work on each.",
+      engine.direction == Direction::kPeer ? "peer copies" : what, 100 * busy);
+}
+
+}  // namespace
+
+std::vector<Limit> find_limits(const Model& model, const Replay& fixed) {
+  const auto length = static_cast<double>(std::max<Ns>(1, fixed.length));
+  Limit sms{.cause = kGpuFull};
+  Limit engine{.cause = kCopyEngineBusy};
+  Limit shared{.cause = kSharedGpu};
+  for (const ResourceId id : fixed.use.ids()) {
+    const Resource& resource = model.resources.all()[id];
+    const double filled = fixed.use[id].filled / length;
+    if (resource.kind == ResourceKind::kSms) {
+      sms.utilization = std::max(sms.utilization, filled);
+      shared.utilization =
+          std::max(shared.utilization, static_cast<double>(fixed.use[id].contended) / length);
+    } else if (resource.kind == ResourceKind::kCopyEngine && filled > engine.utilization) {
+      engine.utilization = filled;
+      engine.text = engine_text(model, resource, filled);
+    }
+  }
+  sms.text = fmt::format(
+      "the kernels fill {:.0f}% of the GPU's capacity, which leaves little room to run more at "
+      "once. Only "
+      "faster kernels, or fewer, will help.",
+      100 * sms.utilization);
+  shared.text = fmt::format(
+      "several processes or contexts want the same GPU {:.0f}% of the time, and it serves them in "
+      "turn. Give "
+      "each its own GPU, or run them under MPS.",
+      100 * shared.utilization);
+
+  std::vector<Limit> limits;
+  if (shared.utilization > kSharing) limits.push_back(shared);
+  if (sms.utilization > kBinding) limits.push_back(sms);
+  if (engine.utilization > kBinding) limits.push_back(engine);
+  std::ranges::stable_sort(limits, std::greater(), &Limit::utilization);
+  if (limits.empty()) {
+    limits.push_back({kDependentChain, std::max(sms.utilization, engine.utilization),
+                      "the GPU has room, but each piece of work waits for the one before it, in "
+                      "its stream or on "
+                      "the host. Only more independent work would use that room."});
+  }
+  return limits;
+}
+
+}  // namespace streamcheck

@@ -1,0 +1,29 @@
+#pragma once
+
+// What bounds a program once its findings are fixed. No change of streams helps against these.
+
+#include <array>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "analyzer/replay/replay.h"
+
+namespace streamcheck {
+
+inline constexpr std::string_view kGpuFull = "gpu-full";
+inline constexpr std::string_view kCopyEngineBusy = "copy-engine-busy";
+inline constexpr std::string_view kDependentChain = "dependent-chain";
+inline constexpr std::string_view kSharedGpu = "shared-gpu";
+inline constexpr std::array kLimitNames{kGpuFull, kCopyEngineBusy, kDependentChain, kSharedGpu};
+
+struct Limit {
+  std::string_view cause{};
+  double utilization = 0;
+  std::string text{};
+};
+
+// The one that binds most comes first. Never empty.
+std::vector<Limit> find_limits(const Model& model, const Replay& fixed);
+
+}  // namespace streamcheck

@@ -1,0 +1,203 @@
+#include "analyzer/replay/replay.h"
+
+#include <algorithm>
+#include <functional>
+#include <limits>
+#include <queue>
+#include <set>
+#include <tuple>
+#include <vector>
+
+#include "analyzer/replay/costs.h"
+
+namespace streamcheck {
+namespace {
+
+template <class Entry>
+using MinHeap = std::priority_queue<Entry, std::vector<Entry>, std::greater<>>;
+
+// A graph's edges, by the node that they leave.
+class Outputs {
+ public:
+  struct Output {
+    NodeId to;
+    Reason reason;
+    bool from_start;
+  };
+
+  explicit Outputs(const Graph& graph)
+      : first_(graph.nodes.size() + 2), outputs_(graph.edges.size()) {
+    for (const Edge& edge : graph.edges) ++first_[edge.from.value + std::size_t{2}];
+    for (std::size_t i = 1; i < first_.size(); ++i) first_[i] += first_[i - 1];
+    for (const NodeId id : graph.nodes.ids()) {
+      for (const Edge& edge : graph.inputs(id)) {
+        outputs_[first_[edge.from.value + std::size_t{1}]++] = {id, edge.reason, edge.from_start};
+      }
+    }
+  }
+
+  std::span<const Output> of(NodeId id) const {
+    return std::span(outputs_).first(first_[id.value + std::size_t{1}]).subspan(first_[id.value]);
+  }
+
+ private:
+  std::vector<std::uint32_t> first_;
+  std::vector<Output> outputs_;
+};
+
+// Host calls and markers need no resource, so they are settled as soon as their inputs are, however
+// far ahead of the clock that is. Only work goes through the event queue.
+class Simulation {
+ public:
+  Simulation(const Model& model, const Edits& edits, const ReplayOptions& options)
+      : model_(model),
+        costs_(model, edits, options),
+        graph_(wire(model.program, edits, options.estimate)),
+        outputs_(graph_),
+        contention_(model.resources, options.estimate),
+        pending_(graph_.nodes.size()),
+        earliest_(graph_.nodes.size()),
+        queues_(model.resources.all().size()) {}
+
+  Replay run() {
+    for (const NodeId id : graph_.nodes.ids()) {
+      pending_[id] = static_cast<std::uint32_t>(graph_.inputs(id).size());
+      if (pending_[id] > 0) continue;
+      earliest_[id] = costs_.first_start(graph_.nodes[id]);
+      unblocked_.push_back(id);
+    }
+    graph_.edges = {};
+    for (settle(); !arrivals_.empty() || !completions_.empty(); settle()) {
+      if (!completions_.empty() &&
+          (arrivals_.empty() || completions_.begin()->first <= arrivals_.top().first)) {
+        complete();
+      } else {
+        arrive();
+      }
+    }
+    Replay result{.length = end_};
+    for (const ResourceId id : queues_.ids()) result.use.add(contention_.use(id));
+    return result;
+  }
+
+ private:
+  struct Queue {
+    MinHeap<std::pair<double, NodeId>> running;  // by the resource's clock at their end
+    MinHeap<std::pair<Int, NodeId>> waiting;     // by priority, then in issue order
+    Ns next_completion = -1;
+  };
+
+  void release(NodeId id, Ns time, bool at_start) {
+    const Node& node = graph_.nodes[id];
+    for (const Outputs::Output& output : outputs_.of(id)) {
+      if (output.from_start != at_start) continue;
+      Ns& earliest = earliest_[output.to];
+      earliest =
+          std::max(earliest, time + costs_.lag(node, output.reason, graph_.nodes[output.to]));
+      if (--pending_[output.to] == 0) unblocked_.push_back(output.to);
+    }
+  }
+
+  void settle() {
+    while (!unblocked_.empty()) {
+      const NodeId id = unblocked_.back();
+      unblocked_.pop_back();
+      const Node& node = graph_.nodes[id];
+      if (node.kind == NodeKind::kWork || node.kind == NodeKind::kCallback) {
+        arrivals_.emplace(std::max(now_, earliest_[id]), id);
+        continue;
+      }
+      const Ns end = earliest_[id] + costs_.length(node);
+      if (node.step() == model_.program.range_end) end_ = std::max(end_, end);
+      release(id, end, /*at_start=*/false);
+    }
+  }
+
+  Demand demand(NodeId id) const {
+    const Node& node = graph_.nodes[id];
+    if (node.kind == NodeKind::kWork)
+      return model_.resources.demand(model_.program.op(node.work()));
+    return model_.resources.callback_demand(
+        model_.trace().threads[model_.program.steps[node.step()].thread].process);
+  }
+
+  void arrive() {
+    const NodeId id = arrivals_.top().second;
+    now_ = arrivals_.top().first;
+    arrivals_.pop();
+    const Demand wanted = demand(id);
+    const Node& node = graph_.nodes[id];
+    const Int priority =
+        node.kind == NodeKind::kWork
+            ? model_.trace().streams[model_.program.op(node.work()).stream].priority
+            : 0;
+    // The blocks of a more urgent kernel get in between those of the running ones.
+    const bool cuts_in = model_.resources.all()[wanted.resource].kind == ResourceKind::kSms &&
+                         (priority < 0 || wanted.filled == 0);
+    if (contention_.full(wanted.resource) && !cuts_in) {
+      queues_[wanted.resource].waiting.emplace(priority, id);
+      return;
+    }
+    start(id, wanted, 0);
+    reschedule(wanted.resource);
+  }
+
+  void start(NodeId id, const Demand& wanted, Ns delay) {
+    contention_.start(wanted, now_);
+    const auto length = static_cast<double>(costs_.length(graph_.nodes[id]) + delay);
+    queues_[wanted.resource].running.emplace(contention_.clock(wanted.resource, now_) + length, id);
+    release(id, now_ + delay, /*at_start=*/true);
+  }
+
+  void complete() {
+    const ResourceId resource = completions_.begin()->second;
+    now_ = std::max(now_, completions_.begin()->first);
+    end_ = std::max(end_, now_);
+    Queue& queue = queues_[resource];
+    const NodeId id = queue.running.top().second;
+    queue.running.pop();
+    contention_.finish(demand(id), now_);
+    release(id, now_, /*at_start=*/false);
+
+    const bool is_engine = model_.resources.all()[resource].kind == ResourceKind::kCopyEngine;
+    while (!queue.waiting.empty() && !contention_.full(resource)) {
+      const NodeId next = queue.waiting.top().second;
+      queue.waiting.pop();
+      start(next, demand(next), is_engine ? model_.latencies.typical(GapKind::engine()) : 0);
+    }
+    reschedule(resource);
+  }
+
+  // A change on one resource changes the rate of its whole group.
+  void reschedule(ResourceId changed) {
+    for (const ResourceId id : model_.resources.members(model_.resources.all()[changed].group)) {
+      Queue& queue = queues_[id];
+      if (queue.next_completion >= 0) completions_.erase({queue.next_completion, id});
+      queue.next_completion =
+          queue.running.empty() ? -1 : contention_.time_at(id, queue.running.top().first);
+      if (queue.next_completion >= 0) completions_.emplace(queue.next_completion, id);
+    }
+  }
+
+  const Model& model_;
+  Costs costs_;
+  Graph graph_;
+  Outputs outputs_;
+  Contention contention_;
+  Table<NodeId, std::uint32_t> pending_;
+  Table<NodeId, Ns> earliest_;
+  std::vector<NodeId> unblocked_;
+  MinHeap<std::pair<Ns, NodeId>> arrivals_;
+  std::set<std::pair<Ns, ResourceId>> completions_;
+  Table<ResourceId, Queue> queues_;
+  Ns now_ = 0;
+  Ns end_ = 0;
+};
+
+}  // namespace
+
+Replay replay(const Model& model, const Edits& edits, const ReplayOptions& options) {
+  return Simulation(model, edits, options).run();
+}
+
+}  // namespace streamcheck

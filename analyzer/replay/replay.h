@@ -1,0 +1,23 @@
+#pragma once
+
+// Runs the program again, as a discrete-event simulation of its graph on the device's resources.
+// Only durations come from the recording; every start time is worked out.
+
+#include "analyzer/graph/edits.h"
+#include "analyzer/graph/model.h"
+
+namespace streamcheck {
+
+struct ReplayOptions {
+  Estimate estimate = Estimate::kLow;
+  bool without_recorder = false;  // leaves out what the recording tool is estimated to have cost
+};
+
+struct Replay {
+  Ns length = 0;
+  Table<ResourceId, Contention::Use> use{};
+};
+
+Replay replay(const Model& model, const Edits& edits, const ReplayOptions& options);
+
+}  // namespace streamcheck

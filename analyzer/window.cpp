@@ -1,0 +1,150 @@
+#include "analyzer/window.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <limits>
+#include <set>
+
+#include "analyzer/wording.h"
+#include "trace/error.h"
+
+namespace streamcheck {
+namespace {
+
+using Span = Window::Span;
+
+Ns issue_time(const Trace& trace, const Operation& op) {
+  return op.call ? std::min(trace.calls[op.call].start, op.start) : op.start;
+}
+
+// The last span that starts at or before the time, or else the first.
+template <class Spans>
+auto span_at(Spans& spans, Ns time) {
+  const auto next = std::ranges::upper_bound(spans, time, {}, &Span::start);
+  return next == spans.begin() ? next : next - 1;
+}
+
+Span whole(const Trace& trace) {
+  Span span{std::numeric_limits<Ns>::max(), std::numeric_limits<Ns>::min()};
+  for (const Operation& op : trace.ops) {
+    span.start = std::min(span.start, issue_time(trace, op));
+    span.end = std::max(span.end, op.end);
+  }
+  span.last_issue = span.end;
+  return span;
+}
+
+[[noreturn]] void no_such_range(const Trace& trace, const std::string& name) {
+  std::set<std::string_view> names;
+  for (const Range& range : trace.ranges) names.insert(trace.names[range.name]);
+  const std::vector<std::string_view> known(names.begin(), names.end());
+  throw Error(fmt::format("the trace has no NVTX range named '{}'", name),
+              known.empty() ? "it has no ranges at all" : suggest(name, known));
+}
+
+// Joins spans that overlap. They are sorted by start.
+std::vector<Span> merged(const std::vector<Span>& spans) {
+  std::vector<Span> joined;
+  for (const Span& span : spans) {
+    if (joined.empty() || span.start >= joined.back().end) {
+      joined.push_back(span);
+    } else {
+      joined.back().end = std::max(joined.back().end, span.end);
+      joined.back().last_issue = std::max(joined.back().last_issue, span.last_issue);
+    }
+  }
+  return joined;
+}
+
+// The instances of a range, each lasting until the work issued in it has ended.
+std::vector<Span> instances(const Trace& trace, const std::string& name, ThreadId only) {
+  std::vector<Span> spans;
+  for (const Range& range : trace.ranges) {
+    if (trace.names[range.name] == name && (!only || range.thread == only)) {
+      spans.push_back({range.start, range.end, range.end});
+    }
+  }
+  spans = merged(spans);
+  for (const Operation& op : trace.ops) {
+    const Ns issued = issue_time(trace, op);
+    Span& span = *span_at(spans, issued);
+    if (issued >= span.start && issued <= span.last_issue) span.end = std::max(span.end, op.end);
+  }
+  return spans;
+}
+
+void clip(std::vector<Span>& spans, Ns from, Ns to) {
+  std::erase_if(spans, [&](const Span& span) { return span.end < from || span.start > to; });
+  for (Span& span : spans) {
+    span = {std::max(span.start, from), std::min(span.end, to), std::min(span.last_issue, to)};
+  }
+}
+
+// Where steps are pipelined, each counts from the end of the one before.
+std::vector<Ns> step_lengths(const std::vector<Span>& steps) {
+  std::vector<Ns> lengths;
+  Ns reached = std::numeric_limits<Ns>::min();
+  for (const Span& step : steps) {
+    lengths.push_back(std::max<Ns>(0, step.end - std::max(step.start, reached)));
+    reached = std::max(reached, step.end);
+  }
+  return lengths;
+}
+
+}  // namespace
+
+Ns Window::local(Ns time) const {
+  const Span& span = *span_at(spans, time);
+  return span.offset + std::clamp(time, span.start, span.end) - span.start;
+}
+
+bool Window::holds(const Call& call) const {
+  const Span& span = *span_at(spans, call.start);
+  return call.start >= span.start && call.start <= span.last_issue;
+}
+
+bool Window::holds(const Trace& trace, const Operation& op) const {
+  const Ns issued = issue_time(trace, op);
+  const auto span = span_at(spans, issued);
+  if (issued >= span->start && issued <= span->last_issue) return op.start <= span->end;
+  return issued <= spans.back().last_issue && local(op.start) < local(op.end);
+}
+
+Window choose_window(const Trace& trace, const WindowRequest& request) {
+  if (trace.ops.empty()) {
+    throw Error("the trace has no GPU work", fmt::format("{}", fmt::join(trace.warnings, "; ")));
+  }
+  const Span all = whole(trace);
+  Window window{.spans = {all}, .thread = {}, .steps = {}};
+  std::vector<Span> steps;
+  if (request.range) {
+    const auto first = std::ranges::find_if(trace.ranges, [&](const Range& range) {
+      return trace.names[range.name] == *request.range;
+    });
+    if (first == trace.ranges.end()) no_such_range(trace, *request.range);
+    window.thread = first->thread;
+    window.spans = merged(instances(trace, *request.range, {}));
+    steps = instances(trace, *request.range, first->thread);
+  }
+  const Ns from = request.from ? all.start + *request.from : std::numeric_limits<Ns>::min();
+  const Ns to = request.to ? all.start + *request.to : std::numeric_limits<Ns>::max();
+  if (from >= to) throw Error("--from must be before --to");
+  clip(window.spans, from, to);
+  clip(steps, from, to);
+  window.steps = step_lengths(steps);
+
+  Ns offset = 0;
+  for (Span& span : window.spans) {
+    span.offset = offset;
+    offset += span.end - span.start;
+  }
+  if (offset == 0 || std::ranges::none_of(
+                         trace.ops, [&](const Operation& op) { return window.holds(trace, op); })) {
+    throw Error("there is no GPU work in that part of the trace",
+                fmt::format("the whole trace lasts {}", duration_text(all.end - all.start)));
+  }
+  return window;
+}
+
+}  // namespace streamcheck

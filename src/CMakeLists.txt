@@ -1,0 +1,33 @@
+add_library(streamcheck_command STATIC
+  command_line.cpp
+  commands/demo.cpp
+  commands/explain.cpp
+  commands/files.cpp
+  commands/report.cpp
+  commands/run.cpp
+  launch/installation.cpp
+  launch/process.cpp
+  launch/recording.cpp
+  log.cpp
+  report/diagnosis_text.cpp
+  report/json.cpp
+  report/terminal.cpp
+  report/text.cpp
+  report/timeline.cpp
+  symbols/binary.cpp
+  symbols/symbolize.cpp
+  time_argument.cpp)
+target_link_libraries(streamcheck_command
+  PUBLIC streamcheck_analyzer
+  PRIVATE CLI11::CLI11 spdlog::spdlog nlohmann_json::nlohmann_json "${DW_LIBRARY}" "${ELF_LIBRARY}")
+set_source_files_properties(command_line.cpp PROPERTIES
+  COMPILE_DEFINITIONS STREAMCHECK_VERSION="${PROJECT_VERSION}")
+file(GLOB pages CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/docs/causes/*.md")
+streamcheck_embed(streamcheck_command pages kPages ${pages})
+
+add_executable(streamcheck main.cpp)
+target_link_libraries(streamcheck PRIVATE streamcheck_command)
+# RPATH and not RUNPATH, since it must also serve the libraries that those libraries need.
+target_link_options(streamcheck PRIVATE LINKER:--disable-new-dtags LINKER:--gc-sections)
+set_target_properties(streamcheck PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/streamcheck")
+install(TARGETS streamcheck RUNTIME DESTINATION bin)

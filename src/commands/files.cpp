@@ -1,0 +1,75 @@
+#include "src/commands/files.h"
+
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
+
+#include "src/launch/recording.h"
+#include "src/log.h"
+#include "trace/db/reader.h"
+#include "trace/error.h"
+
+namespace streamcheck {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_unfinished_run(const fs::path& path) {
+  std::error_code ignored;
+  return fs::file_size(path, ignored) == 0 && !parts_in(parts_folder(path)).empty();
+}
+
+// One of the default name is taken even if it is damaged: reporting on an older one would mislead.
+bool is_recording(const fs::path& path) {
+  if (path.extension() != ".sqlite") return false;
+  if (path.filename().string().starts_with("streamcheck-") || is_unfinished_run(path)) return true;
+  try {
+    return is_streamcheck_trace(Database(path, Database::Access::kRead));
+  } catch (const SqliteError& error) {
+    return error.needs_recovery();
+  }
+}
+
+fs::path newest_here() {
+  std::pair<fs::file_time_type, fs::path> newest{fs::file_time_type::min(), {}};
+  for (const fs::directory_entry& entry : fs::directory_iterator(".")) {
+    std::error_code ignored;
+    if (!entry.is_regular_file(ignored)) continue;
+    const std::pair found{entry.last_write_time(ignored), entry.path().filename()};
+    if (found > newest && is_recording(found.second)) newest = found;
+  }
+  if (newest.second.empty()) {
+    throw Error("there is no streamcheck trace in this folder",
+                "name a trace, or record one: streamcheck run ./myapp");
+  }
+  log_info("reading " + newest.second.string());
+  return newest.second;
+}
+
+}  // namespace
+
+std::vector<fs::path> choose_traces(const std::vector<std::string>& given) {
+  std::vector<fs::path> named(given.begin(), given.end());
+  if (named.empty()) named.push_back(newest_here());
+  std::vector<fs::path> traces;
+  for (const fs::path& path : named) {
+    const std::vector<fs::path> files =
+        is_unfinished_run(path) ? parts_in(parts_folder(path)) : std::vector{path};
+    traces.insert(traces.end(), files.begin(), files.end());
+  }
+  return traces;
+}
+
+void write_result(std::string_view text, const std::string& output) {
+  const bool to_stdout = output.empty() || output == "-";
+  std::FILE* file = to_stdout ? stdout : std::fopen(output.c_str(), "we");
+  bool written = file != nullptr && std::fwrite(text.data(), 1, text.size(), file) == text.size();
+  if (file != nullptr)
+    written = (to_stdout ? std::fflush(file) : std::fclose(file)) == 0 && written;
+  if (!written) {
+    throw Error("cannot write " + (to_stdout ? "to stdout" : output) + ": " +
+                std::generic_category().message(errno));
+  }
+}
+
+}  // namespace streamcheck

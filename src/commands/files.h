@@ -1,0 +1,19 @@
+#pragma once
+
+// Where commands read their traces from and write their results to.
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace streamcheck {
+
+// The given files, or else the newest trace in the current folder. A run that was cut off before
+// it could gather its parts stands for those.
+std::vector<std::filesystem::path> choose_traces(const std::vector<std::string>& given);
+
+// To stdout if `output` is empty or "-". Throws if it cannot all be written.
+void write_result(std::string_view text, const std::string& output = {});
+
+}  // namespace streamcheck

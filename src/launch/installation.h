@@ -1,0 +1,22 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+namespace streamcheck {
+
+// The folder above the one that this program is in. The build and an installed copy are laid out
+// alike.
+std::filesystem::path installation_root();
+
+// Throws if this streamcheck was built without the recorder.
+std::filesystem::path recorder_library();
+
+// What makes a CUDA program record itself into files named by this pattern.
+std::map<std::string, std::string> recording_variables(const std::string& output_pattern);
+
+// Why the NVIDIA driver's library cannot be loaded; empty if it can.
+std::string driver_problem();
+
+}  // namespace streamcheck

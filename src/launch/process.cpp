@@ -1,0 +1,108 @@
+#include "src/launch/process.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdlib>
+#include <system_error>
+
+namespace streamcheck {
+namespace {
+
+constexpr std::array kPassedOn{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
+constexpr int kNotFound = 127;
+constexpr int kNotExecutable = 126;
+constexpr int kKilledBySignal = 128;
+
+// The terminal sends Ctrl-C and Ctrl-\ to the whole group, so the program has those already. A
+// second SIGINT would cut short its handling of the first.
+bool program_has_it(const siginfo_t& signal, pid_t program) {
+  const bool from_keyboard =
+      signal.si_code == SI_KERNEL && (signal.si_signo == SIGINT || signal.si_signo == SIGQUIT);
+  return (from_keyboard && getpgid(program) == getpgrp()) ||
+         (signal.si_code == SI_USER && signal.si_pid == program);
+}
+
+}  // namespace
+
+CannotExecute::CannotExecute(const std::string& program, int error)
+    : Error("cannot run " + program + ": " + std::generic_category().message(error),
+            error == ENOENT && program.find('/') == std::string::npos &&
+                    access(program.c_str(), X_OK) == 0
+                ? "for the one in this folder, write ./" + program
+                : ""),
+      exit_status_(error == ENOENT ? kNotFound : kNotExecutable) {}
+
+Supervisor::Supervisor() {
+  sigemptyset(&held_);
+  for (const int signal : kPassedOn) sigaddset(&held_, signal);
+  sigaddset(&held_, SIGCHLD);
+  sigprocmask(SIG_BLOCK, &held_, &mask_before_);
+  // Were it ignored, the program's status would be thrown away.
+  const struct sigaction by_default{};
+  sigaction(SIGCHLD, &by_default, &on_child_before_);
+}
+
+Supervisor::~Supervisor() {
+  // What came after the program's end was meant for it, and must not replace its status.
+  const timespec at_once{};
+  while (sigtimedwait(&held_, nullptr, &at_once) > 0) {
+  }
+  sigaction(SIGCHLD, &on_child_before_, nullptr);
+  sigprocmask(SIG_SETMASK, &mask_before_, nullptr);
+}
+
+int Supervisor::run(const std::vector<std::string>& command,
+                    const std::map<std::string, std::string>& variables) const {
+  std::vector<char*> arguments;
+  arguments.reserve(command.size() + 1);
+  for (const std::string& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
+  arguments.push_back(nullptr);
+
+  // The child writes errno here if exec fails; a successful exec closes it.
+  std::array<int, 2> failure{};
+  if (pipe2(failure.data(), O_CLOEXEC) != 0) throw CannotExecute(command.front(), errno);
+  const pid_t program = fork();
+  if (program == 0) {
+    sigaction(SIGCHLD, &on_child_before_, nullptr);
+    sigprocmask(SIG_SETMASK, &mask_before_, nullptr);
+    for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
+    execvp(arguments.front(), arguments.data());
+    const int error = errno;
+    [[maybe_unused]] const auto written = write(failure[1], &error, sizeof error);
+    _exit(kNotFound);
+  }
+  int error = errno;
+  close(failure[1]);
+  const bool failed = program < 0 || read(failure[0], &error, sizeof error) == sizeof error;
+  close(failure[0]);
+
+  int status = 0;
+  while (program > 0 && waitpid(program, &status, WNOHANG) == 0) {
+    siginfo_t signal{};
+    if (sigwaitinfo(&held_, &signal) > 0 && signal.si_signo != SIGCHLD &&
+        !program_has_it(signal, program)) {
+      kill(program, signal.si_signo);
+    }
+  }
+  if (failed) throw CannotExecute(command.front(), error);
+  return status;
+}
+
+int end_like(int wait_status) {
+  if (!WIFSIGNALED(wait_status)) return WEXITSTATUS(wait_status);
+  const int signal = WTERMSIG(wait_status);
+  // A core of ours would overwrite the program's.
+  const rlimit no_core{};
+  setrlimit(RLIMIT_CORE, &no_core);
+  const struct sigaction by_default{};
+  sigaction(signal, &by_default, nullptr);
+  kill(getpid(), signal);
+  return kKilledBySignal + signal;  // it is blocked
+}
+
+}  // namespace streamcheck

@@ -1,0 +1,46 @@
+#pragma once
+
+// Runs the user's program as if streamcheck were not there.
+
+#include <csignal>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "trace/error.h"
+
+namespace streamcheck {
+
+class CannotExecute : public Error {
+ public:
+  CannotExecute(const std::string& program, int error);
+  // As a shell gives it: 127 if there is no such program, else 126.
+  int exit_status() const { return exit_status_; }
+
+ private:
+  int exit_status_;
+};
+
+// While one exists, the signals that would end streamcheck are held: they go to the program while
+// it runs, and cannot cut short the saving of its trace.
+class Supervisor {
+ public:
+  Supervisor();
+  ~Supervisor();
+  Supervisor(const Supervisor&) = delete;
+  Supervisor& operator=(const Supervisor&) = delete;
+
+  // The program shares our stdin, stdout, stderr and process group. Returns its wait status.
+  int run(const std::vector<std::string>& command,
+          const std::map<std::string, std::string>& variables) const;
+
+ private:
+  sigset_t held_{};
+  sigset_t mask_before_{};
+  struct sigaction on_child_before_{};
+};
+
+// Returns the program's exit status, or dies of the signal that it died of.
+int end_like(int wait_status);
+
+}  // namespace streamcheck

@@ -1,0 +1,146 @@
+#include "src/launch/recording.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstdlib>
+#include <thread>
+
+#include "src/symbols/symbolize.h"
+#include "trace/db/format.h"
+#include "trace/db/writer.h"
+#include "trace/output_name.h"
+
+namespace streamcheck {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+// A launcher that was interrupted can end a moment before its workers do.
+constexpr auto kStragglerWait = 2s;
+
+// The name is HOST-PID.sqlite. A process on another machine cannot be asked, and is taken as ended.
+bool still_writing(const fs::path& part) {
+  const std::string here = expand_output_pattern("%h-").string();
+  const std::string name = part.filename();
+  if (!name.starts_with(here)) return false;
+  std::error_code gone;
+  const fs::path descriptors =
+      fs::path("/proc") / std::to_string(std::strtol(name.c_str() + here.size(), nullptr, 10)) /
+      "fd";
+  for (fs::directory_iterator open(descriptors, gone); !gone && open != fs::directory_iterator();
+       open.increment(gone)) {
+    std::error_code closed;
+    if (fs::equivalent(open->path(), part, closed)) return true;
+  }
+  return false;
+}
+
+Recorded summarize(const fs::path& trace) {
+  const Database db(trace, Database::Access::kRead);
+  Recorded recorded{.processes = db.integer("SELECT count(*) FROM processes"),
+                    .kernels = db.integer("SELECT max(rowid) FROM kernels"),
+                    .copies = db.integer("SELECT max(rowid) FROM copies"),
+                    .memsets = db.integer("SELECT max(rowid) FROM memsets"),
+                    .lost = db.integer("SELECT sum(count) FROM losses"),
+                    .unfinished = db.integer("SELECT count(*) FROM processes WHERE NOT complete"),
+                    .started = db.integer("SELECT max(cupti_version) FROM processes") != 0};
+  for_each_row<ProblemRow>(
+      db, [&](const ProblemRow& row) { recorded.problems.emplace_back(row.message); });
+  return recorded;
+}
+
+}  // namespace
+
+fs::path parts_folder(const fs::path& output) { return output.string() + ".parts"; }
+
+std::vector<fs::path> parts_in(const fs::path& folder) {
+  std::vector<fs::path> parts;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    if (entry.path().extension() == ".sqlite" && entry.file_size(ignored) > 0)
+      parts.push_back(entry.path());
+  }
+  // Process ids rise, and a shorter number is a smaller one.
+  std::ranges::sort(parts, {},
+                    [](const fs::path& part) { return std::pair(part.native().size(), part); });
+  return parts;
+}
+
+Recording::Recording(std::string_view pattern, bool force) {
+  // Another run may take a numbered name between our choosing it and claiming it.
+  for (fs::path tried; !reserved_; tried = output_) {
+    output_ = expand_output_pattern(pattern);
+    if (output_ == tried) break;
+    reserved_ = claim_file(output_);
+  }
+  if (!reserved_ && !is_regular_file(output_))
+    throw Error(output_.string() + " exists and is not a file",
+                "name the trace file itself with -o");
+  parts_ = fs::absolute(parts_folder(output_));
+  if (!force && (!reserved_ || exists(parts_))) {
+    if (reserved_) fs::remove(output_);
+    throw Error((reserved_ ? parts_ : output_).string() + " exists",
+                "choose another name with -o, or add --force");
+  }
+  for (const fs::path& stale : parts_in(parts_)) fs::remove(stale);
+  fs::create_directory(parts_);
+}
+
+Recording::~Recording() {
+  std::error_code not_empty;
+  if (fs::remove(parts_, not_empty) && reserved_) fs::remove(output_, not_empty);
+}
+
+std::string Recording::part_pattern() const {
+  return escape_output_pattern(parts_.string()) + "/%h-%p.sqlite";
+}
+
+Recorded Recording::gather() {
+  std::vector<fs::path> parts = parts_in(parts_);
+  const auto deadline = std::chrono::steady_clock::now() + kStragglerWait;
+  while (std::ranges::any_of(parts, still_writing) && std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::sleep_for(20ms);
+  }
+  const auto live = std::ranges::stable_partition(
+      parts, [](const fs::path& part) { return !still_writing(part); });
+  const bool outlived = !live.empty();
+
+  Recorded recorded;
+  if (!parts.empty()) {
+    // One part that is finished is the common case, and need not be copied.
+    const bool in_place = parts.size() == 1 && !outlived;
+    const fs::path whole = in_place ? parts.front() : parts_ / "whole";
+    try {
+      TraceWriter writer(whole);
+      if (!in_place)
+        std::ranges::for_each(parts, [&](const fs::path& part) { writer.absorb(part); });
+      store_symbols(whole);
+    } catch (const Error& error) {
+      if (!in_place) fs::remove(whole);
+      throw Error("cannot finish " + output_.string() + ": " + error.what(),
+                  "what was recorded is in " + parts_.string());
+    }
+    recorded = summarize(whole);
+    if (recorded.started) {
+      fs::rename(whole, output_);
+      reserved_ = false;
+    }
+  }
+  if (outlived) {
+    recorded.problems.push_back("a process is still running, and goes on recording into " +
+                                live.front().string());
+    std::for_each(parts.begin(), live.begin(), [](const fs::path& part) { fs::remove(part); });
+    return recorded;
+  }
+  // A file that holds nothing is from a process that died before its first write, or could not
+  // write.
+  if (parts.empty() && !fs::is_empty(parts_)) {
+    recorded.problems.emplace_back(
+        "the program started CUDA, but the recorder could not write its file");
+  }
+  for (const fs::directory_entry& entry : fs::directory_iterator(parts_)) fs::remove(entry.path());
+  return recorded;
+}
+
+}  // namespace streamcheck

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "src/report/report.h"
+#include "src/report/terminal.h"
+
+namespace streamcheck {
+
+// The verdict, the findings, the limit that remains, and how far to trust them.
+std::string diagnosis_text(const Report& report, const Diagnosis& diagnosis,
+                           const Terminal& terminal, bool all);
+
+// "pipeline.cu:41 in main", or what is known in place of that.
+std::string site_text(const Site& site);
+
+}  // namespace streamcheck

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "src/report/report.h"
+
+namespace streamcheck {
+
+// docs/json-report.md has the keys. None may ever be removed or change its meaning.
+std::string json_report(const Report& report);
+
+}  // namespace streamcheck

@@ -1,0 +1,72 @@
+#include "src/report/timeline.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "analyzer/wording.h"
+
+namespace streamcheck {
+namespace {
+
+constexpr std::size_t kMostRows = 8;
+constexpr std::size_t kLongestLabel = 28;
+
+struct Glyphs {
+  std::string_view kernel;
+  std::string_view copy;
+  std::string_view brief = "|";
+};
+
+std::string_view cell(const StreamUse& use, Ns from, Ns to, const Glyphs& glyphs) {
+  const Ns busy = use.busy.within(from, to);
+  if (busy == 0) return " ";
+  if (2 * busy < to - from) return glyphs.brief;
+  return 2 * use.copying.within(from, to) > busy ? glyphs.copy : glyphs.kernel;
+}
+
+}  // namespace
+
+std::string draw_timeline(const Report& report, const Terminal& terminal) {
+  std::vector<const StreamUse*> rows;
+  for (const StreamUse& use : report.overlap.streams) rows.push_back(&use);
+  // The default stream matters however little runs on it.
+  std::ranges::stable_sort(rows, std::greater(), [&](const StreamUse* use) {
+    return std::pair(report.trace.streams[use->stream].kind == StreamKind::kLegacy,
+                     use->busy.total());
+  });
+  rows.resize(std::min(rows.size(), kMostRows));
+  std::ranges::sort(rows);
+
+  std::size_t label_width = 0;
+  for (const StreamUse* use : rows)
+    label_width = std::max(label_width, stream_name(report.trace, use->stream).size());
+  label_width = std::min(label_width, kLongestLabel);
+  const auto cells = static_cast<Ns>(terminal.width - label_width - 4);
+  const Glyphs glyphs = terminal.unicode ? Glyphs{"█", "▒"} : Glyphs{"#", "="};
+  const Ns length = report.window.length();
+  const auto edge = [&](Ns index) {
+    return length / cells * index + length % cells * index / cells;
+  };
+
+  std::string text;
+  for (const StreamUse* use : rows) {
+    text += fmt::format("  {}  ", fit(stream_name(report.trace, use->stream), label_width));
+    for (Ns i = 0; i < cells; ++i) text += cell(*use, edge(i), edge(i + 1), glyphs);
+    text.erase(text.find_last_not_of(' ') + 1);
+    text += '\n';
+  }
+  const std::string end = duration_text(length);
+  const std::string legend =
+      fmt::format("{} kernel  {} copy  {} brief", glyphs.kernel, glyphs.copy, glyphs.brief);
+  const std::size_t spare = cells - std::min<std::size_t>(cells, 1 + columns(legend) + end.size());
+  text += fmt::format("{:{}}0{:{}}{}{:{}}{}\n", "", label_width + 4, "", spare / 2, legend, "",
+                      spare - spare / 2, end);
+  if (const std::size_t more = report.overlap.streams.size() - rows.size(); more > 0) {
+    text += fmt::format("  and {}\n", count_text(static_cast<Int>(more), "less busy stream"));
+  }
+  return text;
+}
+
+}  // namespace streamcheck

@@ -1,0 +1,226 @@
+#include "trace/builder.h"
+
+#include <algorithm>
+#include <initializer_list>
+#include <limits>
+
+namespace streamcheck {
+namespace {
+
+// Within these, no sum or difference of times overflows. Nanoseconds since 1970 fit until 2043.
+constexpr Ns kLatestTime = Ns{1} << 61;
+constexpr Ns kLongestDuration = Ns{30} * 24 * 3600 * kSecond;
+
+Int bounded_product(std::initializer_list<Int> factors) {
+  constexpr Int kMost = std::numeric_limits<int>::max();
+  Int product = 1;
+  for (const Int factor : factors)
+    product = std::min(kMost, product * std::clamp<Int>(factor, 0, kMost));
+  return product;
+}
+
+Outcome outcome_of(Int result) {
+  if (result == 0) return Outcome::kDone;
+  return result == kNotReady ? Outcome::kNotReady : Outcome::kFailed;
+}
+
+template <class IdType>
+void renumber(IdType& id, const Table<IdType, IdType>& table) {
+  if (id) id = table[id];
+}
+
+}  // namespace
+
+void TraceBuilder::add(const ProcessRow& row) {
+  topology_.add(row);
+  if (row.complete != 0) return;
+  warn("process " + std::to_string(row.pid) +
+       " has no end marker: it was killed, crashed, left through _exit or exec, or is still "
+       "running. Its last moments may be missing.");
+}
+
+void TraceBuilder::add(const ProblemRow& row) { warn(std::string(row.message)); }
+
+void TraceBuilder::add(const LossRow& row) {
+  lost_[std::string(row.what)] += bounded_product({row.count});
+}
+
+void TraceBuilder::add(const ApiRow& row) {
+  apis_[{row.process, row.api}] = {name(row.name), row.kind};
+}
+
+void TraceBuilder::add(const CallRow& row) {
+  const auto api = apis_.find({row.process, row.api});
+  if (api == apis_.end()) return reject("they name a CUDA function that the file does not have");
+  if (!timed(row.start, row.duration)) return;
+  Call call{.start = row.start,
+            .end = row.start + row.duration,
+            .thread = topology_.thread(row.process, row.thread),
+            .name = api->second.first,
+            .repeats = static_cast<std::uint32_t>(bounded_product({row.repeats})),
+            .kind = api->second.second,
+            .outcome = outcome_of(row.result),
+            .event_known = row.event.has_value()};
+  if (row.stack) {
+    call.site = stack_ids_.try_emplace({row.process, *row.stack}, stack_ids_.size()).first->second;
+  }
+  if (row.context) call.context = topology_.context(row.process, *row.context);
+  if (row.stream) {
+    call.stream = topology_.named_stream(row.process, row.context.value_or(0), *row.stream);
+  }
+  const CallId id = trace_.calls.add(call);
+  links_.call_correlations.add(static_cast<std::uint32_t>(row.correlation));
+  if (row.event) links_.events.emplace_back(id, *row.event);
+}
+
+void TraceBuilder::add(const ShapeRow& row) {
+  shapes_[{row.process, row.shape}] = trace_.shapes.add(
+      {.name = name(row.name),
+       .blocks = bounded_product({row.grid_x, row.grid_y, row.grid_z}),
+       .threads = bounded_product({row.block_x, row.block_y, row.block_z}),
+       .registers = bounded_product({row.registers}),
+       .shared_bytes = bounded_product({row.shared_bytes}),
+       .local_pool_bytes = row.local_pool_bytes,
+       .communication = row.name.starts_with("nccl") || row.name.starts_with("void nccl")});
+}
+
+void TraceBuilder::add(const KernelRow& row) {
+  const auto shape = shapes_.find({row.process, row.shape});
+  if (shape == shapes_.end()) return reject("they name a kernel that the file does not have");
+  add_work(row, {.shape = shape->second, .kind = OpKind::kKernel});
+}
+
+void TraceBuilder::add(const CopyRow& row) {
+  Operation op{.bytes = row.bytes, .kind = OpKind::kCopy, .direction = row.direction};
+  if (row.direction == Direction::kUpload) op.host_memory = row.source;
+  if (row.direction == Direction::kDownload) op.host_memory = row.destination;
+  add_work(row, op);
+}
+
+void TraceBuilder::add(const MemsetRow& row) {
+  add_work(row, {.bytes = row.bytes, .kind = OpKind::kMemset});
+}
+
+void TraceBuilder::add(const GraphEdgeRow& row) {
+  graph_edges_.emplace_back(graph_node(row.process, row.earlier),
+                            graph_node(row.process, row.later));
+}
+
+void TraceBuilder::add(const GraphCloneRow& row) {
+  graph_clones_.emplace_back(graph_node(row.process, row.node),
+                             graph_node(row.process, row.original));
+}
+
+void TraceBuilder::add(const RangeRow& row) {
+  if (!timed(row.start, row.duration)) return;
+  trace_.ranges.push_back({row.start, row.start + row.duration,
+                           topology_.thread(row.process, row.thread), name(row.name)});
+}
+
+void TraceBuilder::add(const OverheadRow& row) {
+  if (!timed(row.start, row.duration)) return;
+  trace_.overheads.push_back(
+      {row.start, row.start + row.duration, topology_.thread(row.process, row.thread), row.kind});
+}
+
+Trace TraceBuilder::finish(const Evidence& evidence) && {
+  trace_.evidence = evidence;
+  const Topology::FinalIds ids = topology_.finish(trace_);
+  const Table<SiteId, SiteId> sites = add_sites();
+  const Table<GraphNodeId, GraphNodeId> originals = add_graphs();
+  for (Call& call : trace_.calls) {
+    renumber(call.thread, ids.threads);
+    renumber(call.context, ids.contexts);
+    renumber(call.stream, ids.streams);
+    renumber(call.site, sites);
+  }
+  for (Operation& op : trace_.ops) {
+    renumber(op.stream, ids.streams);
+    renumber(op.graph_node, originals);
+  }
+  for (Range& range : trace_.ranges) renumber(range.thread, ids.threads);
+  for (Overhead& overhead : trace_.overheads) renumber(overhead.thread, ids.threads);
+
+  for (const auto& [what, count] : lost_) warn("lost: " + std::to_string(count) + " " + what);
+  for (const auto& [why, count] : rejected_) {
+    warn(std::to_string(count) + " records were left out because " + why);
+  }
+  link(trace_, std::move(links_));
+  std::ranges::sort(trace_.warnings);
+  const auto repeated = std::ranges::unique(trace_.warnings);
+  trace_.warnings.erase(repeated.begin(), repeated.end());
+  return std::move(trace_);
+}
+
+NameId TraceBuilder::name(std::string_view text) {
+  if (const auto found = names_.find(text); found != names_.end()) return found->second;
+  return names_[std::string(text)] = trace_.names.add(std::string(text));
+}
+
+bool TraceBuilder::timed(Ns start, Ns duration) {
+  const bool possible =
+      start > -kLatestTime && start < kLatestTime && duration >= 0 && duration < kLongestDuration;
+  if (!possible) reject("their times are impossible");
+  return possible;
+}
+
+void TraceBuilder::add_work(const WorkRow& row, Operation op) {
+  if (!timed(row.start, row.duration)) return;
+  op.start = row.start;
+  op.end = row.start + row.duration;
+  op.bytes = std::max<Int>(op.bytes, 0);
+  op.stream = topology_.stream(row);
+  if (row.channel) op.channel = static_cast<std::uint16_t>(*row.channel % Operation::kNoChannel);
+  if (row.graph_node) op.graph_node = graph_node(row.process, *row.graph_node);
+  trace_.ops.add(op);
+  links_.op_correlations.add(static_cast<std::uint32_t>(row.correlation));
+}
+
+GraphNodeId TraceBuilder::graph_node(Int process, Int node) {
+  return graph_nodes_.try_emplace({process, node}, graph_nodes_.size()).first->second;
+}
+
+// Returns the site of each stack. Stacks that differ only outside the user's frame share one.
+Table<SiteId, SiteId> TraceBuilder::add_sites() {
+  KernelNames kernels;
+  for (const Shape& shape : trace_.shapes) kernels.add(trace_.names[shape.name]);
+  Table<SiteId, SiteId> of_stack(stack_ids_.size());
+  std::map<Site, SiteId> known;
+  for (const StackRows::Key& key : stacks_.stacks()) {
+    const auto used = stack_ids_.find(key);
+    if (used == stack_ids_.end()) continue;
+    if (const auto site = find_site(stacks_.frames(key), kernels)) {
+      SiteId& id = known[*site];
+      if (!id) id = trace_.sites.add(*site);
+      of_stack[used->second] = id;
+    }
+  }
+  return of_stack;
+}
+
+// Returns each node's original, in whose terms the edges are kept.
+Table<GraphNodeId, GraphNodeId> TraceBuilder::add_graphs() {
+  Table<GraphNodeId, GraphNodeId> parent(graph_nodes_.size());
+  for (const auto& [node, original] : graph_clones_) parent[node] = original;
+  // A clone of a clone is common, a long chain is not, and a cycle is a damaged file.
+  constexpr int kLongestChain = 16;
+  Table<GraphNodeId, GraphNodeId> originals(parent.size());
+  for (const GraphNodeId node : parent.ids()) {
+    GraphNodeId root = node;
+    for (int i = 0; i < kLongestChain && parent[root]; ++i) root = parent[root];
+    originals[node] = root;
+  }
+  trace_.graph_predecessors = Table<GraphNodeId, std::vector<GraphNodeId>>(parent.size());
+  for (auto& [earlier, later] : graph_edges_) {
+    earlier = originals[earlier];
+    later = originals[later];
+  }
+  std::ranges::sort(graph_edges_);
+  for (const auto& [earlier, later] : graph_edges_) {
+    std::vector<GraphNodeId>& before = trace_.graph_predecessors[later];
+    if (before.empty() || before.back() != earlier) before.push_back(earlier);
+  }
+  return originals;
+}
+
+}  // namespace streamcheck

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <tsl/robin_map.h>
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "trace/link.h"
+#include "trace/rows.h"
+#include "trace/stack_rows.h"
+#include "trace/topology.h"
+#include "trace/trace.h"
+
+namespace streamcheck {
+
+// Makes a Trace of rows. They may come in any order, except that an API precedes its calls and a
+// shape its kernels. A bad row is left out and counted in the trace's warnings.
+class TraceBuilder {
+ public:
+  void add(const ProcessRow& row);
+  void add(const ProblemRow& row);
+  void add(const LossRow& row);
+  void add(const ApiRow& row);
+  void add(const CallRow& row);
+  void add(const ShapeRow& row);
+  void add(const KernelRow& row);
+  void add(const CopyRow& row);
+  void add(const MemsetRow& row);
+  void add(const GraphEdgeRow& row);
+  void add(const GraphCloneRow& row);
+  void add(const RangeRow& row);
+  void add(const OverheadRow& row);
+  template <class Row>
+    requires requires(Topology& topology, const Row& row) { topology.add(row); }
+  void add(const Row& row) {
+    topology_.add(row);
+  }
+  template <class Row>
+    requires requires(StackRows& stacks, const Row& row) { stacks.add(row); }
+  void add(const Row& row) {
+    stacks_.add(row);
+  }
+
+  StackRows& stacks() { return stacks_; }
+  void warn(std::string warning) { trace_.warnings.push_back(std::move(warning)); }
+  // Counts a record that was left out. `why` completes "records were left out because".
+  void reject(std::string_view why) { ++rejected_[std::string(why)]; }
+
+  Trace finish(const Evidence& evidence) &&;
+
+ private:
+  using Key = std::pair<Int, Int>;  // a process, and one of its ids
+  struct KeyHash {
+    std::size_t operator()(const Key& key) const {
+      constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+      const std::uint64_t mixed =
+          (static_cast<std::uint64_t>(key.first) * kGoldenRatio + key.second) * kGoldenRatio;
+      return mixed ^ (mixed >> 32);
+    }
+  };
+  template <class Value>
+  using ByKey = tsl::robin_map<Key, Value, KeyHash>;
+
+  NameId name(std::string_view text);
+  bool timed(Ns start, Ns duration);
+  void add_work(const WorkRow& row, Operation op);
+  GraphNodeId graph_node(Int process, Int node);
+  Table<SiteId, SiteId> add_sites();
+  Table<GraphNodeId, GraphNodeId> add_graphs();
+
+  Trace trace_;
+  Topology topology_;
+  StackRows stacks_;
+  Links links_;
+  std::map<std::string, NameId, std::less<>> names_;
+  ByKey<std::pair<NameId, CallKind>> apis_;
+  ByKey<ShapeId> shapes_;
+  ByKey<SiteId> stack_ids_;  // a call holds one of these until the stacks are known
+  ByKey<GraphNodeId> graph_nodes_;
+  std::vector<std::pair<GraphNodeId, GraphNodeId>> graph_edges_;
+  std::vector<std::pair<GraphNodeId, GraphNodeId>> graph_clones_;
+  std::map<std::string, Int> lost_;
+  std::map<std::string, Int> rejected_;
+};
+
+}  // namespace streamcheck

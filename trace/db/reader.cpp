@@ -1,0 +1,33 @@
+#include "trace/db/reader.h"
+
+#include "trace/db/format.h"
+
+namespace streamcheck {
+
+Evidence recorder_evidence() {
+  constexpr Ns kCostPerLaunch = 1750;  // see docs/analysis.md
+  return {.stream_flags = true,
+          .event_links = true,
+          .environment = true,
+          .driver_overheads = true,
+          .polling = true,
+          .local_memory = true,
+          .cost_per_launch = kCostPerLaunch};
+}
+
+bool is_streamcheck_trace(const Database& db) {
+  return db.integer("PRAGMA application_id") == kApplicationId;
+}
+
+void read_streamcheck_trace(const Database& db, TraceBuilder& builder) {
+  if (const Int version = db.integer("PRAGMA user_version"); version != kFormatVersion) {
+    throw Error("it has trace format " + std::to_string(version) + ", and this streamcheck reads " +
+                    std::to_string(kFormatVersion),
+                "read it with a newer streamcheck");
+  }
+  for_each_row_type([&]<class Row>(const Row&) {
+    for_each_row<Row>(db, [&](const Row& row) { builder.add(row); });
+  });
+}
+
+}  // namespace streamcheck

@@ -1,0 +1,192 @@
+#include "trace/import/json_events.h"
+
+#include <rapidjson/error/en.h>
+#include <rapidjson/reader.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <charconv>
+#include <limits>
+#include <memory>
+
+#include "trace/error.h"
+
+namespace streamcheck {
+namespace {
+
+constexpr std::size_t kChunkBytes = std::size_t{256} << 10;
+// Real traces nest about 6 deep, and their largest events are tens of kilobytes.
+constexpr int kMaxDepth = 64;
+constexpr std::size_t kMaxObjectBytes = std::size_t{64} << 20;
+
+// A RapidJSON input stream over zlib, which passes a file that is not gzipped through.
+// NOLINTBEGIN(readability-identifier-naming,readability-convert-member-functions-to-static):
+// RapidJSON's concepts fix these names
+class Input {
+ public:
+  using Ch = char;
+
+  explicit Input(const std::filesystem::path& path)
+      : file_(gzopen(path.c_str(), "rbe"), gzclose), chunk_(kChunkBytes + 1) {
+    if (!file_) throw Error("it cannot be opened");
+    gzbuffer(file_.get(), kChunkBytes);
+    refill();
+    if (std::string_view(next_).starts_with("\xef\xbb\xbf")) next_ += 3;
+  }
+
+  char Peek() const { return *next_; }
+  char Take() {
+    const char letter = *next_;
+    if (++next_ >= end_) refill();
+    return letter;
+  }
+  std::size_t Tell() const { return before_ + (next_ - chunk_.data()); }
+  // Only for parsing in place.
+  char* PutBegin() { return nullptr; }
+  void Put(char /*letter*/) {}
+  std::size_t PutEnd(char* /*begin*/) { return 0; }
+
+  void object_ended() { last_object_ = before_; }
+
+ private:
+  void refill() {
+    before_ += end_ - chunk_.data();
+    if (before_ - last_object_ > kMaxObjectBytes) throw Error("it has an event of over 64 MiB");
+    const int size = gzread(file_.get(), chunk_.data(), kChunkBytes);
+    int status = Z_OK;
+    gzerror(file_.get(), &status);
+    if (size <= 0 && status != Z_OK) throw Error("its gzip data is damaged or cut short");
+    next_ = chunk_.data();
+    end_ = next_ + std::max(size, 0);
+    *end_ = '\0';
+  }
+
+  std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
+  std::vector<char> chunk_;
+  char* next_ = chunk_.data();
+  char* end_ = next_;
+  std::size_t before_ = 0;
+  std::size_t last_object_ = 0;
+};
+
+class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> {
+ public:
+  using Visit = std::function<void(std::string_view, const JsonObject&)>;
+  Handler(Input& input, const Visit& visit) : input_(input), visit_(visit) {}
+
+  bool Key(const char* text, rapidjson::SizeType size, bool /*copy*/) {
+    (depth_ == 1 ? list_ : key_).assign(text, size);
+    return true;
+  }
+  bool String(const char* text, rapidjson::SizeType size, bool /*copy*/) {
+    if (object_depth_ != 0 && depth_ <= object_depth_ + 2) object_.add(key_, {text, size});
+    return true;
+  }
+  bool StartObject() {
+    if (object_depth_ == 0 && depth_ == list_depth_ && depth_ != 0) {
+      object_depth_ = depth_ + 1;
+      object_.clear();
+    }
+    return descend();
+  }
+  bool EndObject(rapidjson::SizeType /*members*/) {
+    if (depth_-- == object_depth_) {
+      object_depth_ = 0;
+      input_.object_ended();
+      visit_(list_, object_);
+    }
+    return true;
+  }
+  bool StartArray() {
+    if (list_depth_ == 0 && depth_ <= 1) list_depth_ = depth_ + 1;
+    return descend();
+  }
+  bool EndArray(rapidjson::SizeType /*elements*/) {
+    if (depth_-- == list_depth_) list_depth_ = 0;
+    return true;
+  }
+
+ private:
+  bool descend() {
+    if (++depth_ > kMaxDepth) throw Error("its JSON nests more than 64 deep");
+    return true;
+  }
+
+  Input& input_;
+  const Visit& visit_;
+  JsonObject object_;
+  std::string list_ = "traceEvents";
+  std::string key_;
+  int depth_ = 0;
+  int list_depth_ = 0;    // 0 outside a top-level array
+  int object_depth_ = 0;  // 0 outside one of its objects
+};
+// NOLINTEND(readability-identifier-naming,readability-convert-member-functions-to-static)
+
+}  // namespace
+
+void JsonObject::add(std::string_view key, std::string_view value) {
+  members_.push_back({text_.size(), key.size(), value.size()});
+  text_ += key;
+  text_ += value;
+}
+
+std::string_view JsonObject::text(std::string_view key, int index) const {
+  const std::string_view all = text_;
+  for (const Member& member : members_) {
+    if (all.substr(member.at, member.key_size) == key && index-- == 0) {
+      return all.substr(member.at + member.key_size, member.value_size);
+    }
+  }
+  return {};
+}
+
+MaybeInt JsonObject::scaled(std::string_view number, int power_of_ten) {
+  const bool negative = number.starts_with('-');
+  if (negative) number.remove_prefix(1);
+  Int power = power_of_ten;
+  if (const std::size_t e = number.find_first_of("eE"); e != std::string_view::npos) {
+    const std::string_view digits =
+        number.substr(e + (number.substr(e + 1).starts_with('+') ? 2 : 1));
+    std::int16_t exponent = 0;
+    if (std::from_chars(digits.begin(), digits.end(), exponent).ec != std::errc())
+      return std::nullopt;
+    power += exponent;
+    number = number.substr(0, e);
+  }
+  if (number.empty()) return std::nullopt;
+  Int wanted = static_cast<Int>(std::min(number.find('.'), number.size())) + power;
+  Int value = 0;
+  const auto append = [&](int digit) {
+    if (value > (std::numeric_limits<Int>::max() - digit) / 10) return false;
+    value = value * 10 + digit;
+    return true;
+  };
+  for (const char letter : number) {
+    if (letter == '.') continue;
+    if (letter < '0' || letter > '9') return std::nullopt;
+    if (wanted > 0 && !append(letter - '0')) return std::nullopt;
+    if (wanted-- == 0 && letter >= '5' && value < std::numeric_limits<Int>::max()) ++value;
+  }
+  for (; wanted > 0 && value != 0; --wanted) {
+    if (!append(0)) return std::nullopt;
+  }
+  return negative ? -value : value;
+}
+
+void for_each_json_object(const std::filesystem::path& path, const Handler::Visit& visit) {
+  Input input(path);
+  Handler handler(input, visit);
+  rapidjson::Reader reader;
+  const rapidjson::ParseResult result = reader.Parse < rapidjson::kParseNumbersAsStringsFlag |
+                                        rapidjson::kParseNanAndInfFlag |
+                                        rapidjson::kParseTrailingCommasFlag > (input, handler);
+  if (result.IsError()) {
+    throw Error(
+        std::string(input.Peek() == '\0' ? "its JSON is cut short" : "its JSON is not valid") +
+        " at byte " + std::to_string(result.Offset()) + ": " +
+        rapidjson::GetParseError_En(result.Code()));
+  }
+}
+
+}  // namespace streamcheck

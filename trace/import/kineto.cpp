@@ -1,0 +1,216 @@
+#include "trace/import/kineto.h"
+
+#include <map>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "trace/error.h"
+#include "trace/import/interner.h"
+#include "trace/import/json_events.h"
+
+namespace streamcheck {
+namespace {
+
+// CUPTI's share alone. What the profiler adds to each operator is not in the trace to be counted.
+constexpr Ns kCostPerLaunch = 1850;
+
+bool has(std::string_view text, std::string_view word) {
+  return text.find(word) != std::string_view::npos;
+}
+
+MemoryKind memory_named(std::string_view text) {
+  if (has(text, "Pageable")) return MemoryKind::kPageable;
+  if (has(text, "Pinned")) return MemoryKind::kPinned;
+  if (has(text, "Managed")) return MemoryKind::kManaged;
+  return has(text, "Device") || has(text, "Array") ? MemoryKind::kDevice : MemoryKind::kUnknown;
+}
+
+// From a name such as "Memcpy HtoD (Pageable -> Device)".
+void describe_copy(std::string_view name, CopyRow& row) {
+  const bool from_host = has(name, " Hto");
+  const bool to_host = has(name, "toH");
+  if (has(name, "PtoP")) {
+    row.direction = Direction::kPeer;
+  } else if (from_host) {
+    row.direction = to_host ? Direction::kOnHost : Direction::kUpload;
+  } else if (has(name, " Dto") || has(name, " Ato")) {
+    row.direction = to_host ? Direction::kDownload : Direction::kOnDevice;
+  }
+  if (const std::size_t arrow = name.find("->"); arrow != std::string_view::npos) {
+    row.source = memory_named(name.substr(0, arrow));
+    row.destination = memory_named(name.substr(arrow));
+  }
+}
+
+// A file holds one process, which is process 0 in every row.
+class Importer {
+ public:
+  explicit Importer(TraceBuilder& builder) : builder_(builder), ids_(builder) {}
+
+  void add_device(const JsonObject& device) {
+    const auto number = [&](std::string_view key) { return device.integer(key).value_or(0); };
+    constexpr Int kWarp = 32;
+    builder_.add(DeviceRow{.device = number("id"),
+                           .name = device.text("name"),
+                           .compute_major = number("computeMajor"),
+                           .compute_minor = number("computeMinor"),
+                           .sms = number("numSms"),
+                           .warps_per_sm = number("maxThreadsPerMultiprocessor") / kWarp,
+                           .registers_per_sm = number("regsPerMultiprocessor"),
+                           .shared_bytes_per_sm = number("sharedMemPerMultiprocessor")});
+  }
+
+  void add_event(const JsonObject& event) {
+    ++events_;
+    const std::string_view category = event.text("cat");
+    const auto is = [&](std::string_view now, std::string_view in_2021 = {}) {
+      return category == now || (!in_2021.empty() && category == in_2021);
+    };
+    if (event.text("ph") != "X") return;
+    if (is("kernel", "Kernel")) {
+      add_kernel(event);
+    } else if (is("gpu_memcpy", "Memcpy")) {
+      add_work<CopyRow>(event, [&](CopyRow& row) {
+        row.bytes = event.integer("bytes").value_or(0);
+        describe_copy(event.text("name"), row);
+      });
+    } else if (is("gpu_memset", "Memset")) {
+      add_work<MemsetRow>(event,
+                          [&](MemsetRow& row) { row.bytes = event.integer("bytes").value_or(0); });
+    } else if (is("cuda_runtime", "Runtime") || is("cuda_driver")) {
+      add_call(event);
+    } else if (is("cuda_sync")) {
+      add_sync(event);
+    } else if (is("user_annotation") || event.text("name").starts_with("ProfilerStep#")) {
+      if (!is("gpu_user_annotation")) add_range(event);
+    }
+  }
+
+  Evidence finish() {
+    if (events_ == 0) throw Error("it is JSON, but has no traceEvents");
+    builder_.add(ProcessRow{.pid = pid_, .complete = 1});
+    for (CallRow& call : ordering_calls_) {
+      if (const auto target = targets_.find(call.correlation); target != targets_.end()) {
+        std::tie(call.context, call.stream, call.event) = target->second;
+      }
+      builder_.add(call);
+    }
+    return {.event_links = !targets_.empty(), .cost_per_launch = kCostPerLaunch};
+  }
+
+ private:
+  template <class Row>
+  bool read_times(const JsonObject& event, Row& row) {
+    const MaybeInt start = event.nanoseconds("ts");
+    const MaybeInt duration = event.nanoseconds("dur");
+    if (!start || !duration || (*start == 0 && *duration == 0)) {
+      builder_.reject("they have no times");
+      return false;
+    }
+    row.start = *start;
+    row.duration = *duration;
+    return true;
+  }
+
+  // Context numbers are missing from some files, and one context for each device is all but
+  // certain.
+  static Int context_of(const JsonObject& event) {
+    return event.integer("device").value_or(event.integer("pid").value_or(0));
+  }
+
+  template <class Row, class Fill>
+  void add_work(const JsonObject& event, Fill fill) {
+    Row row;
+    if (!read_times(event, row)) return;
+    row.correlation = event.integer("correlation").value_or(0);
+    row.device = row.context = context_of(event);
+    row.stream = event.integer("stream").value_or(event.integer("tid").value_or(0));
+    if (const MaybeInt node = event.integer("graph node id"); node != 0) row.graph_node = node;
+    fill(row);
+    builder_.add(row);
+  }
+
+  void add_kernel(const JsonObject& event) {
+    add_work<KernelRow>(event, [&](KernelRow& row) {
+      const auto number = [&](std::string_view key, int index = 0) {
+        return event.integer(key, index).value_or(0);
+      };
+      const std::string_view name = event.text("name");
+      auto known = kernel_names_.find(name);
+      if (known == kernel_names_.end())
+        known = kernel_names_.emplace(name, kernel_names_.size()).first;
+      row.shape = ids_.shape(known->second,
+                             {0, 0, name, number("grid", 0), number("grid", 1), number("grid", 2),
+                              number("block", 0), number("block", 1), number("block", 2),
+                              number("registers per thread"), number("shared memory")});
+    });
+  }
+
+  void add_call(const JsonObject& event) {
+    CallRow row;
+    if (!read_times(event, row)) return;
+    const Interner::Api api = ids_.api(0, event.text("name"));
+    if (!api.worth_keeping(row.duration)) return;
+    pid_ = event.integer("pid").value_or(0);
+    row.thread = event.integer("tid").value_or(0);
+    row.correlation = event.integer("correlation").value_or(0);
+    row.api = api.id;
+    // The trace does not say how a query ended, so none is taken for a wait.
+    if (is_query(api.kind)) row.result = kNotReady;
+    if (is_sync(api.kind) || api.kind == CallKind::kStreamWait ||
+        api.kind == CallKind::kEventRecord) {
+      ordering_calls_.push_back(row);
+    } else {
+      builder_.add(row);
+    }
+  }
+
+  // A wait names the call that recorded its event, so that call's id serves as the event.
+  void add_sync(const JsonObject& event) {
+    const auto id = [&](std::string_view key) {
+      constexpr Int kNoId = 0xffffffff;
+      const MaybeInt value = event.integer(key);
+      return value && *value >= 0 && *value != kNoId ? value : std::nullopt;
+    };
+    const MaybeInt record = id("wait_on_cuda_event_record_corr_id");
+    targets_[id("correlation").value_or(0)] = {context_of(event), id("stream"), record};
+    if (record) targets_[*record] = {context_of(event), id("wait_on_stream"), record};
+  }
+
+  void add_range(const JsonObject& event) {
+    RangeRow row{.thread = event.integer("tid").value_or(0), .name = event.text("name")};
+    // One name for all steps, so that --range takes them as repeats.
+    if (row.name.starts_with("ProfilerStep#")) row.name = "ProfilerStep";
+    if (read_times(event, row)) builder_.add(row);
+  }
+
+  TraceBuilder& builder_;
+  Interner ids_;
+  std::map<std::string, Int, std::less<>> kernel_names_;
+  std::vector<CallRow>
+      ordering_calls_;  // held until the cuda_sync events have said where they went
+  std::unordered_map<Int, std::tuple<MaybeInt, MaybeInt, MaybeInt>> targets_;
+  Int pid_ = 0;
+  Int events_ = 0;
+};
+
+}  // namespace
+
+bool may_be_kineto(std::string_view first_bytes) {
+  if (first_bytes.starts_with("\x1f\x8b")) return true;
+  const std::size_t first = first_bytes.find_first_not_of("\xef\xbb\xbf \t\r\n");
+  return first == std::string_view::npos || first_bytes[first] == '{' || first_bytes[first] == '[';
+}
+
+Evidence import_kineto(const std::filesystem::path& path, TraceBuilder& builder) {
+  Importer importer(builder);
+  for_each_json_object(path, [&](std::string_view list, const JsonObject& object) {
+    if (list == "traceEvents") importer.add_event(object);
+    if (list == "deviceProperties") importer.add_device(object);
+  });
+  return importer.finish();
+}
+
+}  // namespace streamcheck

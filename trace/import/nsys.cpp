@@ -1,0 +1,317 @@
+#include "trace/import/nsys.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "trace/import/interner.h"
+
+namespace streamcheck {
+namespace {
+
+constexpr Ns kCostPerLaunch = 1850;  // see docs/analysis.md
+constexpr Int kNoId = 0xffffffff;    // CUPTI's "not applicable" for a stream or an event
+
+// A global id packs the machine, the process and the thread, the last two in 24 bits each.
+constexpr int kIdBits = 24;
+Int low_id(Int global) { return global & ((Int{1} << kIdBits) - 1); }
+Int pid_of(Int global) { return low_id(global >> kIdBits); }
+
+// Wraps where a damaged file would overflow; the builder rejects the result.
+Ns length(Ns start, Ns end) {
+  return static_cast<Ns>(static_cast<std::uint64_t>(end) - static_cast<std::uint64_t>(start));
+}
+
+OverheadKind overhead_kind(std::string_view name) {
+  const auto has = [&](std::string_view word) { return name.find(word) != std::string_view::npos; };
+  if (has("Module Loading")) return OverheadKind::kModuleLoad;
+  if (has("Function Loading")) return OverheadKind::kFunctionLoad;
+  if (has("Command Buffer Full")) return OverheadKind::kQueueFull;
+  if (has("JIT") || has("ompiler")) return OverheadKind::kCompile;
+  // Exports before 2026 call the driver's records this, and do not say which they were.
+  return name == "Unknown" ? OverheadKind::kUnknown : OverheadKind::kRecorder;
+}
+
+class Importer {
+ public:
+  Importer(const Database& db, TraceBuilder& builder) : db_(db), builder_(builder), ids_(builder) {}
+
+  Evidence run() {
+    each("StringIds", {"id", "value"},
+         [&](const Statement& row) { strings_[row.integer(0)] = row.text(1); });
+    read_streams();
+    read_kernels();
+    read_copies_and_memsets();
+    read_targets();
+    read_calls();
+    read_ranges();
+    read_overheads();
+    read_processes_and_devices();
+    evidence_.event_links = records_ == 0 || linked_records_ > 0;
+    return evidence_;
+  }
+
+ private:
+  using Columns = std::vector<std::string_view>;
+  // Where a synchronization or event row says that a call went.
+  struct Target {
+    Int context = 0;
+    MaybeInt stream{};
+    MaybeInt event{};
+  };
+
+  // Visits a table's rows, if it is there. A column that it lacks reads as NULL.
+  template <class Visit>
+  void each(std::string_view table, const Columns& columns, Visit visit) const {
+    if (!db_.has_table(table)) return;
+    std::string list;
+    for (const std::string_view column : columns) {
+      list += list.empty() ? "" : ", ";
+      list += db_.has_column(table, column) ? '[' + std::string(column) + ']' : "NULL";
+    }
+    Statement query = db_.prepare("SELECT " + list + " FROM " + std::string(table));
+    while (query.step()) visit(query);
+  }
+
+  static constexpr int kWorkColumns = 8;
+  // The visitor reads its own columns from kWorkColumns on.
+  template <class Row, class Visit>
+  void each_work(std::string_view table, const Columns& own, Visit visit) {
+    Columns columns{"globalPid", "correlationId", "start",    "end",
+                    "deviceId",  "contextId",     "streamId", "graphNodeId"};
+    columns.insert(columns.end(), own.begin(), own.end());
+    each(table, columns, [&](const Statement& query) {
+      Row row;
+      Ns end = 0;
+      query.read(row.process, row.correlation, row.start, end, row.device, row.context, row.stream,
+                 row.graph_node);
+      if (row.start == 0 && end == 0) return builder_.reject("they have no times");
+      row.process = pid_of(row.process);
+      row.duration = length(row.start, end);
+      if (row.graph_node == 0) row.graph_node.reset();
+      used_devices_.insert({row.process, row.device});
+      visit(query, row);
+      builder_.add(row);
+    });
+  }
+
+  std::string_view string(Int id) const {
+    const auto found = strings_.find(id);
+    return found != strings_.end() ? std::string_view(found->second) : "(unnamed)";
+  }
+
+  void read_streams() {
+    each("TARGET_INFO_CUDA_STREAM", {"processId", "contextId", "streamId", "flag", "priority"},
+         [&](const Statement& row) {
+           builder_.add(StreamRow{row.integer(0), row.integer(1), row.integer(2),
+                                  stream_from_cupti(row.integer(3)),
+                                  static_cast<std::int32_t>(row.integer(4))});
+           evidence_.stream_flags = true;
+         });
+    const auto add_legacy = [&](const Statement& row) {
+      builder_.add(StreamRow{row.integer(0), row.integer(1), row.integer(2), StreamKind::kLegacy});
+    };
+    each("TARGET_INFO_CUDA_NULL_STREAM", {"processId", "contextId", "streamId"}, add_legacy);
+    each("TARGET_INFO_CUDA_CONTEXT_INFO", {"processId", "contextId", "nullStreamId"}, add_legacy);
+  }
+
+  void read_kernels() {
+    each_work<KernelRow>(
+        "CUPTI_ACTIVITY_KIND_KERNEL",
+        {"demangledName", "gridX", "gridY", "gridZ", "blockX", "blockY", "blockZ",
+         "registersPerThread", "staticSharedMemory", "dynamicSharedMemory", "localMemoryTotal"},
+        [&](const Statement& query, KernelRow& row) {
+          int column = kWorkColumns;
+          const auto next = [&] { return query.integer(column++); };
+          const Int name = next();
+          const ShapeRow shape{row.process,
+                               0,
+                               string(name),
+                               next(),
+                               next(),
+                               next(),
+                               next(),
+                               next(),
+                               next(),
+                               next(),
+                               low_id(next()) + low_id(next()),
+                               next()};
+          row.shape = ids_.shape(name, shape);
+          evidence_.local_memory = evidence_.local_memory || shape.local_pool_bytes != 0;
+        });
+    Int graphs = 0;
+    each_work<KernelRow>(
+        "CUPTI_ACTIVITY_KIND_GRAPH_TRACE", {}, [&](const Statement&, KernelRow& row) {
+          row.shape = ids_.shape(-1, {.process = row.process, .name = "CUDA graph"});
+          ++graphs;
+        });
+    if (graphs > 0) {
+      builder_.warn(std::to_string(graphs) +
+                    " CUDA graph launches were recorded whole and count as one kernel each; "
+                    "nsys profile --cuda-graph-trace=node shows their nodes");
+    }
+  }
+
+  void read_copies_and_memsets() {
+    each_work<CopyRow>(
+        "CUPTI_ACTIVITY_KIND_MEMCPY", {"bytes", "copyKind", "srcKind", "dstKind"},
+        [](const Statement& query, CopyRow& row) {
+          // Memory kinds are one below CUPTI's.
+          const auto memory = [&](int column) {
+            return memory_from_cupti(low_id(query.maybe_integer(column).value_or(-1)) + 1);
+          };
+          row.bytes = query.integer(kWorkColumns);
+          row.direction = direction_from_cupti(query.integer(kWorkColumns + 1));
+          row.source = memory(kWorkColumns + 2);
+          row.destination = memory(kWorkColumns + 3);
+        });
+    each_work<MemsetRow>(
+        "CUPTI_ACTIVITY_KIND_MEMSET", {"bytes"},
+        [](const Statement& query, MemsetRow& row) { row.bytes = query.integer(kWorkColumns); });
+  }
+
+  static std::uint64_t call_key(Int process, Int correlation) {
+    return (static_cast<std::uint64_t>(process) << 32) | static_cast<std::uint32_t>(correlation);
+  }
+
+  // `syncType` is wrong in several versions, so the call's name says what these rows mean.
+  void read_targets() {
+    for (const auto* table :
+         {"CUPTI_ACTIVITY_KIND_CUDA_EVENT", "CUPTI_ACTIVITY_KIND_SYNCHRONIZATION"}) {
+      each(table, {"globalPid", "correlationId", "contextId", "streamId", "eventId"},
+           [&](const Statement& row) {
+             const auto id = [&](int column) {
+               const MaybeInt value = row.maybe_integer(column);
+               return value == kNoId || value == -1 ? std::nullopt : value;
+             };
+             targets_[call_key(pid_of(row.integer(0)), row.integer(1))] = {row.integer(2), id(3),
+                                                                           id(4)};
+           });
+    }
+  }
+
+  void read_calls() {
+    std::set<std::string_view> suffixed;
+    for (const auto& [id, name] : strings_) {
+      if (name.starts_with("cuda") && plain_api_name(name) != name)
+        suffixed.insert(plain_api_name(name));
+    }
+    // 2022.2 has some calls twice, with and without the suffix that runtime calls otherwise have.
+    std::map<std::uint64_t, CallRow> plain_twins;
+    std::vector<std::uint64_t> seen;
+    const bool has_twins = std::ranges::any_of(
+        strings_, [&](const auto& entry) { return suffixed.contains(entry.second); });
+    each("CUPTI_ACTIVITY_KIND_RUNTIME",
+         {"globalTid", "correlationId", "start", "end", "nameId", "returnValue"},
+         [&](const Statement& query) {
+           CallRow row;
+           Ns end = 0;
+           Int name = 0;
+           query.read(row.thread, row.correlation, row.start, end, name, row.result);
+           row.process = pid_of(row.thread);
+           row.thread = low_id(row.thread);
+           row.duration = length(row.start, end);
+           const Interner::Api api = ids_.api(row.process, string(name));
+           if (!api.worth_keeping(row.duration)) return;
+           row.api = api.id;
+           const std::uint64_t key = call_key(row.process, row.correlation);
+           aim(row, key, api.kind);
+           if (has_twins && suffixed.contains(string(name))) {
+             plain_twins[key] = row;
+             return;
+           }
+           if (has_twins) seen.push_back(key);
+           builder_.add(row);
+         });
+    for (const std::uint64_t key : seen) plain_twins.erase(key);
+    for (const auto& [key, row] : plain_twins) builder_.add(row);
+  }
+
+  void aim(CallRow& row, std::uint64_t key, CallKind kind) {
+    const bool is_record = kind == CallKind::kEventRecord;
+    records_ += is_record ? 1 : 0;
+    const auto target = targets_.find(key);
+    if (target == targets_.end()) return;
+    linked_records_ += is_record ? 1 : 0;
+    row.context = target->second.context;
+    row.stream = target->second.stream;
+    row.event = target->second.event;
+  }
+
+  void read_ranges() {
+    each("NVTX_EVENTS", {"globalTid", "start", "end", "text", "textId"}, [&](const Statement& row) {
+      if (!row.maybe_integer(2)) return;  // a mark, or a name for a thread or category
+      builder_.add(RangeRow{pid_of(row.integer(0)), low_id(row.integer(0)), row.integer(1),
+                            length(row.integer(1), row.integer(2)),
+                            row.maybe_integer(4) ? string(row.integer(4)) : row.text(3)});
+    });
+  }
+
+  void read_overheads() {
+    for (const auto* table : {"CUPTI_ACTIVITY_KIND_OVERHEAD", "PROFILER_OVERHEAD"}) {
+      each(table, {"globalTid", "start", "end", "nameId"}, [&](const Statement& row) {
+        builder_.add(OverheadRow{pid_of(row.integer(0)), low_id(row.integer(0)), row.integer(1),
+                                 length(row.integer(1), row.integer(2)),
+                                 overhead_kind(string(row.integer(3)))});
+      });
+    }
+    evidence_.driver_overheads = db_.has_table("CUPTI_ACTIVITY_KIND_OVERHEAD");
+  }
+
+  void read_processes_and_devices() {
+    std::map<Int, std::string> commands;
+    each("PROCESSES", {"pid", "name"},
+         [&](const Statement& row) { commands[row.integer(0)] = row.text(1); });
+    std::map<std::pair<Int, Int>, Int> gpu_of;
+    each("TARGET_INFO_CUDA_DEVICE", {"pid", "cudaId", "gpuId"}, [&](const Statement& row) {
+      if (row.maybe_integer(2)) gpu_of[{row.integer(0), row.integer(1)}] = row.integer(2);
+    });
+    for (const auto& [pid, device] : used_devices_) {
+      builder_.add(ProcessRow{.process = pid, .pid = pid, .command = commands[pid], .complete = 1});
+    }
+    each("TARGET_INFO_GPU",
+         {"name", "uuid", "computeMajor", "computeMinor", "smCount", "maxWarpsPerSm",
+          "maxBlocksPerSm", "maxRegistersPerSm", "maxShmemPerSm", "asyncEngines", "id", "cuDevice"},
+         [&](const Statement& query) {
+           DeviceRow row;
+           Int gpu = 0;
+           MaybeInt cuda_number;
+           query.read(row.name, row.uuid, row.compute_major, row.compute_minor, row.sms,
+                      row.warps_per_sm, row.blocks_per_sm, row.registers_per_sm,
+                      row.shared_bytes_per_sm, row.copy_engines, gpu, cuda_number);
+           for (const auto& used : used_devices_) {
+             const auto mapped = gpu_of.find(used);
+             if (mapped != gpu_of.end() ? mapped->second != gpu
+                                        : used.second != cuda_number.value_or(gpu)) {
+               continue;
+             }
+             std::tie(row.process, row.device) = used;
+             builder_.add(row);
+           }
+         });
+  }
+
+  const Database& db_;
+  TraceBuilder& builder_;
+  Interner ids_;
+  Evidence evidence_{.cost_per_launch = kCostPerLaunch};
+  std::unordered_map<Int, std::string> strings_;
+  std::unordered_map<std::uint64_t, Target> targets_;
+  std::set<std::pair<Int, Int>> used_devices_;
+  Int records_ = 0;
+  Int linked_records_ = 0;
+};
+
+}  // namespace
+
+bool is_nsys_export(const Database& db) { return db.has_table("StringIds"); }
+
+Evidence import_nsys(const Database& db, TraceBuilder& builder) {
+  return Importer(db, builder).run();
+}
+
+}  // namespace streamcheck

@@ -1,0 +1,203 @@
+#include "trace/link.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <tuple>
+
+#include "trace/cuda_api.h"
+
+namespace streamcheck {
+namespace {
+
+// Sorts a table and its correlation ids by `key`, and returns each old id's new one.
+template <class IdType, class Row, class Key>
+Table<IdType, IdType> sort_table(Table<IdType, Row>& table,
+                                 Table<IdType, std::uint32_t>& correlations, Key key) {
+  std::vector<IdType> order;
+  order.reserve(table.size());
+  for (const IdType id : table.ids()) order.push_back(id);
+  // Records are nearly in order already, which a merge sort is quick at.
+  std::ranges::stable_sort(order, [&](IdType a, IdType b) {
+    return table[a].start != table[b].start ? table[a].start < table[b].start : key(a) < key(b);
+  });
+  Table<IdType, IdType> moved(table.size());
+  for (std::size_t i = 0; i < order.size(); ++i) moved[order[i]] = IdType(i);
+  // In place, by cycles: a second copy of the table would be the peak of a report's memory.
+  Table<IdType, IdType> target = moved;
+  for (const IdType id : table.ids()) {
+    while (target[id] != id) {
+      const IdType to = target[id];
+      std::swap(table[id], table[to]);
+      std::swap(correlations[id], correlations[to]);
+      std::swap(target[id], target[to]);
+    }
+  }
+  return moved;
+}
+
+void sort_by_time(Trace& trace, Links& links) {
+  const auto moved = sort_table(trace.calls, links.call_correlations, [&](CallId id) {
+    return std::tuple(trace.calls[id].thread, links.call_correlations[id], trace.calls[id].end);
+  });
+  for (auto& [call, event] : links.events) call = moved[call];
+  std::ranges::sort(links.events);
+  sort_table(trace.ops, links.op_correlations, [&](OpId id) {
+    const Operation& op = trace.ops[id];
+    return std::tuple(links.op_correlations[id], op.end, op.stream, op.kind);
+  });
+  std::ranges::sort(trace.ranges, {}, [&](const Range& range) {
+    return std::tuple(range.start, -range.end, range.thread,
+                      std::string_view(trace.names[range.name]));
+  });
+  std::ranges::sort(trace.overheads, {}, [](const Overhead& overhead) {
+    return std::tuple(overhead.start, overhead.end, overhead.thread, overhead.kind);
+  });
+}
+
+bool may_issue_work(CallKind kind) {
+  using enum CallKind;
+  return kind == kLaunch || kind == kGraphLaunch || kind == kCopy || kind == kCopyAsync ||
+         kind == kMemset || kind == kOther || kind == kModuleLoad;
+}
+
+void link_work(Trace& trace, const Links& links) {
+  const auto key = [](ProcessId process, std::uint32_t correlation) {
+    return (std::uint64_t{process.value} << 32) | correlation;
+  };
+  std::vector<std::pair<std::uint64_t, CallId>> index;
+  for (const CallId id : trace.calls.ids()) {
+    const Call& call = trace.calls[id];
+    if (!may_issue_work(call.kind) || links.call_correlations[id] == 0) continue;
+    index.emplace_back(key(trace.threads[call.thread].process, links.call_correlations[id]), id);
+  }
+  if (!std::ranges::is_sorted(index)) std::ranges::stable_sort(index);
+
+  for (const OpId id : trace.ops.ids()) {
+    Operation& op = trace.ops[id];
+    const ContextId context = trace.streams[op.stream].context;
+    const auto same = std::ranges::equal_range(
+        index, key(trace.contexts[context].process, links.op_correlations[id]), {},
+        &decltype(index)::value_type::first);
+    if (same.empty()) continue;
+    // Several calls share an id when one runtime call makes them all, or when the ids wrap. The
+    // one that issued the work is then the last to begin before it.
+    const auto later = std::ranges::partition_point(
+        same, [&](const auto& entry) { return trace.calls[entry.second].start <= op.start; });
+    op.call = (later == same.begin() ? later : later - 1)->second;
+    Call& call = trace.calls[op.call];
+    call.outcome = Outcome::kDone;
+    // A graph's branches run on streams that the program never made.
+    if (call.stream && call.kind == CallKind::kGraphLaunch &&
+        trace.streams[call.stream].context == context) {
+      op.stream = call.stream;
+    } else if (!call.stream || call.kind == CallKind::kGraphLaunch) {
+      call.stream = op.stream;
+    }
+  }
+}
+
+// Follows the program's calls in order, with what CUDA keeps between them.
+class EventBinder {
+ public:
+  explicit EventBinder(Trace& trace) : trace_(trace), processes_(trace.processes.size()) {}
+
+  void visit(CallId id, MaybeInt event) {
+    Call& call = trace_.calls[id];
+    if (call.outcome == Outcome::kFailed) return;
+    State& state = processes_[trace_.threads[call.thread].process];
+    if (event && awaits_event(call.kind)) {
+      if (const auto found = state.latest_record.find(*event); found != state.latest_record.end()) {
+        call.record = found->second;
+      }
+    }
+    if (event && call.kind == CallKind::kEventRecord) state.latest_record[*event] = id;
+    if (call.kind == CallKind::kBeginCapture) {
+      state.captures[call.thread].insert(call.stream);
+    } else if (call.kind == CallKind::kEndCapture) {
+      // Usually by the thread that began it.
+      if (state.captures.erase(call.thread) == 0) {
+        std::erase_if(state.captures,
+                      [&](const auto& open) { return open.second.contains(call.stream); });
+      }
+    } else if (!state.captures.empty() && is_captured(call, state)) {
+      call.outcome = Outcome::kCaptured;
+    }
+  }
+
+ private:
+  struct State {
+    std::map<Int, CallId> latest_record;
+    std::map<ThreadId, std::set<StreamId>> captures;  // by the thread that began each
+  };
+
+  bool is_captured(const Call& call, State& state) const {
+    using enum CallKind;
+    // Work that ran gave its call a stream.
+    if (may_issue_work(call.kind) && call.kind != kGraphLaunch) {
+      return !call.stream && call.kind != kOther && call.kind != kModuleLoad;
+    }
+    // Waiting for a captured event draws the stream into the capture.
+    if (call.kind == kStreamWait && call.record &&
+        trace_.calls[call.record].outcome == Outcome::kCaptured) {
+      const auto own = state.captures.find(call.thread);
+      (own != state.captures.end() ? own : state.captures.begin())->second.insert(call.stream);
+      return true;
+    }
+    if (call.kind != kEventRecord && call.kind != kStreamWait && call.kind != kHostFunction &&
+        call.kind != kPoolAlloc && call.kind != kPoolFree) {
+      return false;
+    }
+    return std::ranges::any_of(state.captures, [&](const auto& open) {
+      // Where the trace does not name the capturing stream, go by the thread.
+      return open.second.contains(StreamId()) ? open.first == call.thread
+                                              : open.second.contains(call.stream);
+    });
+  }
+
+  Trace& trace_;
+  Table<ProcessId, State> processes_;
+};
+
+void bind_events(Trace& trace, const Links& links) {
+  EventBinder binder(trace);
+  auto event = links.events.begin();
+  for (const CallId id : trace.calls.ids()) {
+    const bool has_event = event != links.events.end() && event->first == id;
+    binder.visit(id, has_event ? MaybeInt((event++)->second) : std::nullopt);
+  }
+}
+
+// A call that does not name its context works in the one that its thread last used.
+void fill_in_contexts(Trace& trace) {
+  Table<ThreadId, ContextId> of_thread(trace.threads.size());
+  Table<ProcessId, ContextId> of_process(trace.processes.size());
+  for (Call& call : trace.calls) {
+    ContextId& in_process = of_process[trace.threads[call.thread].process];
+    if (call.stream) call.context = trace.streams[call.stream].context;
+    if (!call.context) call.context = of_thread[call.thread] ? of_thread[call.thread] : in_process;
+    in_process = of_thread[call.thread] = call.context;
+  }
+}
+
+void warn_of_missing_work(Trace& trace) {
+  const auto missing = std::ranges::count_if(trace.calls, [](const Call& call) {
+    return call.kind == CallKind::kLaunch && call.outcome == Outcome::kDone && !call.stream;
+  });
+  if (missing > 0) {
+    trace.warnings.push_back(std::to_string(missing) +
+                             " kernels were launched but have no record of running");
+  }
+}
+
+}  // namespace
+
+void link(Trace& trace, Links links) {
+  sort_by_time(trace, links);
+  link_work(trace, links);
+  bind_events(trace, links);
+  fill_in_contexts(trace);
+  warn_of_missing_work(trace);
+}
+
+}  // namespace streamcheck

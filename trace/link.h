@@ -1,0 +1,23 @@
+#pragma once
+
+// The last step of building a trace: sorts it, and turns CUDA's ids into references.
+
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "trace/trace.h"
+
+namespace streamcheck {
+
+struct Links {
+  Table<CallId, std::uint32_t> call_correlations;
+  Table<OpId, std::uint32_t> op_correlations;
+  std::vector<std::pair<CallId, Int>> events;  // the event that a call records or awaits
+};
+
+// Ties work to the calls that issued it and waits to the records that they wait for, marks calls
+// made during stream capture, and warns of launches whose work is missing.
+void link(Trace& trace, Links links);
+
+}  // namespace streamcheck

@@ -1,0 +1,93 @@
+#include "trace/load.h"
+
+#include <cerrno>
+#include <fstream>
+#include <string>
+#include <system_error>
+
+#include "trace/builder.h"
+#include "trace/db/reader.h"
+#include "trace/error.h"
+#include "trace/import/kineto.h"
+#include "trace/import/nsys.h"
+#include "trace/temporary_folder.h"
+
+namespace streamcheck {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kKnownFormats =
+    "streamcheck reads its own traces, Nsight Systems SQLite exports and PyTorch profiler JSON";
+
+std::string first_bytes(const fs::path& path) {
+  std::error_code error;
+  const fs::file_status status = fs::status(path, error);
+  if (error) throw Error(error.message());
+  if (is_directory(status)) throw Error("it is a folder");
+  if (!is_regular_file(status)) throw Error("it is not a regular file");
+  std::ifstream in(path, std::ios::binary);
+  if (!in) throw Error(std::generic_category().message(errno));
+  std::string bytes(64, '\0');
+  in.read(bytes.data(), std::ssize(bytes));
+  bytes.resize(in.gcount());
+  if (bytes.empty()) throw Error("it is empty");
+  return bytes;
+}
+
+Evidence read_sqlite(const fs::path& path, Database::Access access, TraceBuilder& builder) {
+  Database db(path, access);
+  db.execute("BEGIN");  // one moment's view of a file that may still be written
+  if (is_streamcheck_trace(db)) {
+    read_streamcheck_trace(db, builder);
+    return recorder_evidence();
+  }
+  if (is_nsys_export(db)) return import_nsys(db, builder);
+  throw Error("it is a SQLite database, but not a trace", std::string(kKnownFormats));
+}
+
+// Undoing a commit that the writer died in means writing, so that is done to a copy.
+Evidence read_recovered_copy(const fs::path& path, TraceBuilder& builder) {
+  const TemporaryFolder folder(fs::temp_directory_path() / "streamcheck");
+  const fs::path copy = folder.path() / "trace";
+  for (const char* suffix : {"", "-journal"}) {
+    fs::copy_file(path.string() + suffix, copy.string() + suffix);
+    fs::permissions(copy.string() + suffix, fs::perms::owner_write, fs::perm_options::add);
+  }
+  Database(copy, Database::Access::kWrite).integer("PRAGMA user_version");
+  return read_sqlite(copy, Database::Access::kRead, builder);
+}
+
+Evidence read_any(const fs::path& path, TraceBuilder& builder) {
+  const std::string start = first_bytes(path);
+  if (start.starts_with("SQLite format 3")) {
+    try {
+      return read_sqlite(path, Database::Access::kRead, builder);
+    } catch (const SqliteError& error) {
+      if (error.needs_recovery()) return read_recovered_copy(path, builder);
+      if (error.busy()) throw Error("another program has it locked", "try again when that is done");
+      throw Error(std::string("it is damaged or cut short: ") + error.what());
+    }
+  }
+  if (start.starts_with("NVIDIA Tegra Profiler Report") || path.extension() == ".nsys-rep") {
+    throw Error("it is a Nsight Systems report, which only Nsight Systems can read",
+                "export it first: nsys export --type sqlite '" + path.string() + "'");
+  }
+  if (may_be_kineto(start)) return import_kineto(path, builder);
+  throw Error("it is not a trace", std::string(kKnownFormats));
+}
+
+}  // namespace
+
+Trace load_trace(const fs::path& path, const NameAddresses& name_addresses) {
+  try {
+    TraceBuilder builder;
+    const Evidence evidence = read_any(path, builder);
+    if (name_addresses) name_addresses(builder.stacks());
+    return std::move(builder).finish(evidence);
+  } catch (const Error& error) {
+    throw Error("cannot read " + path.string() + ": " + error.what(), error.hint());
+  }
+}
+
+}  // namespace streamcheck
