@@ -1,5 +1,12 @@
 add_library(streamcheck_analyzer STATIC
   candidates.cpp
+  diagnosis.cpp
+  limits.cpp
+  overlap.cpp
+  pricer.cpp
+  steady_state.cpp
+  window.cpp
+  wording.cpp
   causes/alloc_in_loop.cpp
   causes/blocking_copy.cpp
   causes/causes.cpp
@@ -21,7 +28,6 @@ add_library(streamcheck_analyzer STATIC
   causes/single_stream.cpp
   causes/slow_call.cpp
   causes/stack_growth.cpp
-  diagnosis.cpp
   graph/blame.cpp
   graph/callbacks.cpp
   graph/cuda_graphs.cpp
@@ -36,13 +42,8 @@ add_library(streamcheck_analyzer STATIC
   graph/observe.cpp
   graph/program.cpp
   graph/stalls.cpp
-  limits.cpp
-  overlap.cpp
-  pricer.cpp
   replay/costs.cpp
   replay/recorded_contention.cpp
   replay/replay.cpp
-  replay/resources.cpp
-  window.cpp
-  wording.cpp)
+  replay/resources.cpp)
 target_link_libraries(streamcheck_analyzer PUBLIC streamcheck_trace fmt::fmt)

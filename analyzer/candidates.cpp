@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <string_view>
 #include <tuple>
 
@@ -14,6 +15,9 @@ namespace {
 constexpr Int kSteadyLaunches = 8;
 // Warm-up is over within this share of a run's launches.
 constexpr std::uint32_t kWarmUpShare = 10;
+// An occurrence that costs this many times as much as the third costliest is not the same thing
+// again, but something that happened once at the same place: an import, a context being made.
+constexpr Ns kOutlierFactor = 8;
 // Each costs replays, and a reader can act on only so many.
 constexpr std::size_t kSitesPriced = 4;
 
@@ -25,8 +29,8 @@ const Step& anchor(const Model& model, const Suspect& suspect) {
 // kernels launched between its occurrences.
 class Recurrences {
  public:
-  explicit Recurrences(const Model& model)
-      : model_(model), kernels_before_(model.program.work.size() + 1) {
+  Recurrences(const Model& model, StepId warm_up_end)
+      : model_(model), warm_up_end_(warm_up_end), kernels_before_(model.program.work.size() + 1) {
     for (const WorkId id : model.program.work.ids()) {
       const bool kernel = model.program.op(id).kind == OpKind::kKernel;
       kernels_before_[id.value + std::size_t{1}] = kernels_before_[id.value] + (kernel ? 1 : 0);
@@ -37,26 +41,23 @@ class Recurrences {
   std::vector<Suspect> take_one_offs(const Cause& cause, std::vector<Suspect>& suspects) const {
     if (cause.recurrence == Recurrence::kAlways) return {};
     if (cause.recurrence == Recurrence::kOnce) return std::exchange(suspects, {});
-    const std::uint32_t kernels = kernels_before_.back();
-    std::map<Place, Occurrences> places;
+    std::map<Place, Occurrences> places = count(suspects);
+    std::set<StepId> one_offs;
     for (const Suspect& suspect : suspects) {
       if (suspect.part_of) continue;
-      const Step& step = anchor(model_, suspect);
-      Occurrences& seen = places[place_of(step)];
-      const std::uint32_t position = kernels_before_[step.first_work.value];
-      if (seen.rounds == 0 || position != seen.last || kernels == 0) ++seen.rounds;
-      seen.last = position;
-    }
-    const auto recurs = [&](const Suspect& suspect) {
       const Place place = place_of(anchor(model_, suspect));
       const Occurrences& seen = places[place];
-      if (cause.recurrence == Recurrence::kIfRepeatedAfterWarmUp &&
-          seen.last < kernels / kWarmUpShare)
-        return false;
       // Without a stack, two occurrences may well be two places.
-      return seen.rounds >= (std::get<SiteId>(place) ? 2 : 3);
-    };
-    const auto once = std::ranges::stable_partition(suspects, recurs);
+      const bool repeated = seen.rounds >= (std::get<SiteId>(place) ? 2 : 3);
+      const bool early = cause.recurrence == Recurrence::kIfRepeatedAfterWarmUp &&
+                         seen.last < kernels_before_.back() / kWarmUpShare;
+      const bool outlier =
+          repeated && suspect.cost > kOutlierFactor * seen.costliest.back() + kMillisecond;
+      if (!repeated || early || outlier) one_offs.insert(suspect.step);
+    }
+    const auto once = std::ranges::stable_partition(suspects, [&](const Suspect& suspect) {
+      return !one_offs.contains(suspect.part_of ? suspect.part_of : suspect.step);
+    });
     std::vector<Suspect> taken(once.begin(), once.end());
     suspects.erase(once.begin(), once.end());
     return taken;
@@ -64,10 +65,28 @@ class Recurrences {
 
  private:
   using Place = std::tuple<SiteId, CallKind, Direction>;
+  // After the warm-up.
   struct Occurrences {
     Int rounds = 0;
-    std::uint32_t last = 0;
+    std::uint32_t last = 0;     // how many kernels came before the last one
+    std::vector<Ns> costliest;  // up to three, the highest first
   };
+
+  std::map<Place, Occurrences> count(const std::vector<Suspect>& suspects) const {
+    std::map<Place, Occurrences> places;
+    for (const Suspect& suspect : suspects) {
+      if (suspect.part_of || suspect.step < warm_up_end_) continue;
+      const Step& step = anchor(model_, suspect);
+      Occurrences& seen = places[place_of(step)];
+      const std::uint32_t position = kernels_before_[step.first_work.value];
+      if (seen.rounds == 0 || position != seen.last || kernels_before_.back() == 0) ++seen.rounds;
+      seen.last = position;
+      seen.costliest.insert(std::ranges::upper_bound(seen.costliest, suspect.cost, std::greater()),
+                            suspect.cost);
+      seen.costliest.resize(std::min<std::size_t>(seen.costliest.size(), 3));
+    }
+    return places;
+  }
 
   Place place_of(const Step& step) const {
     const Operation* op = model_.program.sole_op(step);
@@ -76,13 +95,14 @@ class Recurrences {
   }
 
   const Model& model_;
+  StepId warm_up_end_;
   std::vector<std::uint32_t> kernels_before_;  // by WorkId
 };
 
 }  // namespace
 
-std::vector<Candidate> find_candidates(const Model& model) {
-  const Recurrences recurrences(model);
+std::vector<Candidate> find_candidates(const Model& model, StepId warm_up_end) {
+  const Recurrences recurrences(model, warm_up_end);
   std::vector<Candidate> candidates;
   for (const Cause* cause : all_causes()) {
     std::vector<Suspect> suspects = cause->find(model);
@@ -121,7 +141,7 @@ std::vector<Candidate> split_by_site(const Model& model, const Candidate& whole)
   return parts;
 }
 
-bool has_steady_state(const Model& model) {
+bool repeats_itself(const Model& model) {
   Table<NameId, Int> launches(model.trace().names.size());
   return std::ranges::any_of(model.program.work.ids(), [&](WorkId id) {
     const ShapeId shape = model.program.op(id).shape;

@@ -15,12 +15,13 @@ struct Candidate {
 };
 
 // At most two for each cause: what recurs, and what is paid once.
-std::vector<Candidate> find_candidates(const Model& model);
+// Steps before `warm_up_end` are warm-up.
+std::vector<Candidate> find_candidates(const Model& model, StepId warm_up_end);
 
 // By call site, as far as the cause allows: the costliest few, and then all the rest as one.
 std::vector<Candidate> split_by_site(const Model& model, const Candidate& whole);
 
 // Whether the program repeats itself, so that set-up can be told from the work that it is for.
-bool has_steady_state(const Model& model);
+bool repeats_itself(const Model& model);
 
 }  // namespace streamcheck

@@ -68,11 +68,14 @@ Finding describe(const Model& model, const Candidate& candidate) {
 
 class Diagnoser {
  public:
-  explicit Diagnoser(const Model& model)
+  Diagnoser(const Model& model, bool find_steps)
       : model_(model), pricer_(model, /*without_recorder=*/false) {
-    for (Candidate& candidate : find_candidates(model))
+    if (find_steps) result_.steps = find_steady_state(model.program);
+    result_.steady = result_.steps || repeats_itself(model);
+    for (Candidate& candidate :
+         find_candidates(model, result_.steps ? result_.steps->first : StepId(0))) {
       fixes_.push_back(keep(std::move(candidate)));
-    result_.steady = has_steady_state(model);
+    }
   }
 
   Diagnosis run() && {
@@ -251,7 +254,7 @@ Diagnosis diagnose(const Trace& trace, const Window& window) {
         "figures");
   }
   const Model model = build_model(trace, window);
-  return Diagnoser(model).run();
+  return Diagnoser(model, /*find_steps=*/window.steps.empty()).run();
 }
 
 }  // namespace streamcheck

@@ -11,6 +11,7 @@
 #include "analyzer/causes/cause.h"
 #include "analyzer/limits.h"
 #include "analyzer/pricer.h"
+#include "analyzer/steady_state.h"
 
 namespace streamcheck {
 
@@ -44,6 +45,7 @@ struct Diagnosis {
   Ns replay = 0;  // the length of the unedited replay
   // Where the program has a steady state, findings that are paid once do not set the verdict.
   bool steady = false;
+  std::optional<SteadyState> steps{};  // found only where no range was asked for
   std::vector<Finding> findings{};
   Gain combined{};  // of all findings
   Gain decisive{};  // of those that set the verdict

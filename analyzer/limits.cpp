@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "analyzer/wording.h"
+
 namespace streamcheck {
 namespace {
 
@@ -13,21 +15,26 @@ constexpr double kBinding = 0.6;
 constexpr double kSharing = 0.2;
 
 std::string engine_text(const Model& model, const Resource& engine, double busy) {
-  if (model.trace().devices[engine.device].copy_engines == 1) {
-    return fmt::format(
-        "this GPU has only one copy engine, so uploads and downloads run one at a time, whatever "
-        "their "
-        "streams, and it is busy {:.0f}% of the time. More streams cannot help: move fewer bytes, "
-        "or do "
-        "more work on each.",
-        100 * busy);
+  Ns kernels = 0;
+  Ns copies = 0;
+  for (const WorkId id : model.program.work.ids()) {
+    const Operation& op = model.program.op(id);
+    if (model.trace().device_of(op.stream) != engine.device || op.kind == OpKind::kMemset) continue;
+    (op.kind == OpKind::kKernel ? kernels : copies) += model.program.work[id].length();
   }
-  const char* what = engine.direction == Direction::kUpload ? "uploads" : "downloads";
+  std::string_view queue = engine.direction == Direction::kUpload ? "uploads" : "downloads";
+  if (engine.direction == Direction::kPeer) queue = "peer copies";
+  if (engine.direction == Direction::kUnknown)
+    queue = "this GPU has only one copy engine, so its uploads and downloads all";
   return fmt::format(
-      "{} run one at a time, whatever their streams, and fill {:.0f}% of the time. More streams "
-      "cannot "
-      "help: move fewer bytes, or do more work on each.",
-      engine.direction == Direction::kPeer ? "peer copies" : what, 100 * busy);
+      "{} run one at a time, whatever their streams, and they fill {:.0f}% of the time.{} More "
+      "streams "
+      "cannot help: move fewer bytes, or do more work on each.",
+      queue, 100 * busy,
+      kernels < copies / 4 ? fmt::format(" The kernels take only {} beside {} of copies, so there "
+                                         "is little to overlap them with.",
+                                         duration_text(kernels), duration_text(copies))
+                           : "");
 }
 
 }  // namespace

@@ -4,11 +4,14 @@ add_library(streamcheck_injection MODULE
   call_arguments.cpp
   cupti_library.cpp
   entry_points.cpp
+  held_records.cpp
   host_calls.cpp
   modules.cpp
   nvtx.cpp
   pcie_link.cpp
+  python_stack.cpp
   recorder.cpp
+  stack_cache.cpp
   stacks.cpp
   thread_log.cpp
   unwinder.cpp

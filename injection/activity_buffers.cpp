@@ -1,6 +1,10 @@
 #include "injection/activity_buffers.h"
 
+#include <algorithm>
 #include <array>
+#include <cstdlib>
+#include <cstring>
+#include <map>
 #include <mutex>
 #include <utility>
 
@@ -14,12 +18,24 @@ namespace {
 constexpr std::size_t kBufferBytes = std::size_t{256} << 10;
 // What may wait for the writer: over half a second of the fastest launch storm.
 constexpr std::size_t kMaxQueuedBytes = std::size_t{40} << 20;
+// What such a storm uses between two writes. Reusing them spares the program the page faults.
+constexpr std::size_t kMostIdleBuffers = 48;
+// Bounds the time for which the queue is locked, and the memory for copies.
+constexpr std::size_t kMostOverdue = 16;
+
+struct Loan {
+  std::uint64_t serial = 0;
+  bool overdue = false;
+};
 
 struct Queue {
   const Cupti* cupti = nullptr;
   std::mutex mutex;
   FilledBuffers filled;
   std::size_t bytes = 0;
+  std::vector<std::uint8_t*> idle;  // all zeros
+  std::map<const std::uint8_t*, Loan> lent;
+  std::uint64_t loans = 0;
 };
 
 Queue& queue() {
@@ -32,16 +48,27 @@ Queue& queue() {
 alignas(std::uint64_t) std::array<std::uint8_t, kBufferBytes> spare;
 
 void CUPTIAPI on_request(std::uint8_t** buffer, std::size_t* size, std::size_t* max_records) {
-  *buffer = static_cast<std::uint8_t*>(std::malloc(kBufferBytes));
-  if (*buffer == nullptr) *buffer = spare.data();
+  *buffer = spare.data();
   *size = kBufferBytes;
   *max_records = 0;
+  guarded([&] {
+    const std::scoped_lock lock(queue().mutex);
+    std::vector<std::uint8_t*>& idle = queue().idle;
+    if (idle.empty()) idle.push_back(static_cast<std::uint8_t*>(std::calloc(1, kBufferBytes)));
+    if (idle.back() != nullptr) {
+      queue().lent[idle.back()] = {.serial = ++queue().loans};
+      *buffer = idle.back();
+    }
+    idle.pop_back();
+  });
 }
 
 bool enqueue(FilledBuffer& buffer, std::size_t dropped) {
   const std::scoped_lock lock(queue().mutex);
+  if (const auto loan = queue().lent.extract(buffer.data.get()))
+    buffer.serial = loan.mapped().serial;
   queue().filled.dropped_by_cupti += static_cast<std::int64_t>(dropped);
-  if (queue().bytes + buffer.size > kMaxQueuedBytes) return false;
+  if (queue().bytes >= kMaxQueuedBytes) return false;
   queue().bytes += buffer.size;
   queue().filled.buffers.push_back(std::move(buffer));
   return true;
@@ -55,7 +82,7 @@ void CUPTIAPI on_complete(CUcontext context, std::uint32_t stream, std::uint8_t*
   }
   guarded([&] {
     const Cupti& cupti = *queue().cupti;
-    FilledBuffer buffer{{data, std::free}, valid_size};
+    FilledBuffer buffer{.data{data, RecycleBuffer()}, .size = valid_size};
     std::size_t dropped = 0;
     cupti.dropped_records(context, stream, &dropped);
     if (enqueue(buffer, dropped)) return;
@@ -66,10 +93,29 @@ void CUPTIAPI on_complete(CUcontext context, std::uint32_t stream, std::uint8_t*
   });
 }
 
+// This races with CUPTI on purpose (see held_records.h). It goes by words, so no pointer is torn.
+[[gnu::no_sanitize("thread"), gnu::noinline]] void copy_racily(const std::uint8_t* from,
+                                                               std::uint8_t* to) {
+  const auto* source = reinterpret_cast<const volatile std::uint64_t*>(from);
+  auto* target = reinterpret_cast<std::uint64_t*>(to);
+  for (std::size_t i = 0; i < kBufferBytes / sizeof *target; ++i) target[i] = source[i];
+}
+
 }  // namespace
+
+void RecycleBuffer::operator()(std::uint8_t* data) const {
+  std::memset(data, 0, kBufferBytes);
+  const std::scoped_lock lock(queue().mutex);
+  if (queue().idle.size() < kMostIdleBuffers) {
+    queue().idle.push_back(data);  // within its capacity, so it cannot throw
+  } else {
+    std::free(data);
+  }
+}
 
 void start_activity(const Cupti& cupti) {
   queue().cupti = &cupti;
+  queue().idle.reserve(kMostIdleBuffers);
   cupti.check(cupti.set_thread_id_type(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM),
               "cuptiSetThreadIdType");
   cupti.check(cupti.register_buffers(on_request, on_complete), "cuptiActivityRegisterCallbacks");
@@ -82,10 +128,21 @@ void start_activity(const Cupti& cupti) {
   }
 }
 
+void note_flush() {
+  const std::scoped_lock lock(queue().mutex);
+  for (auto& [data, loan] : queue().lent) loan.overdue = true;
+}
+
 FilledBuffers take_filled_buffers() {
   const std::scoped_lock lock(queue().mutex);
   queue().bytes = 0;
-  return std::exchange(queue().filled, {});
+  FilledBuffers filled = std::exchange(queue().filled, {});
+  for (const auto& [data, loan] : queue().lent) {
+    if (!loan.overdue || filled.overdue.size() == kMostOverdue) continue;
+    filled.overdue.push_back({std::vector<std::uint8_t>(kBufferBytes), loan.serial});
+    copy_racily(data, filled.overdue.back().bytes.data());
+  }
+  return filled;
 }
 
 }  // namespace streamcheck::injection

@@ -4,7 +4,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <memory>
 #include <vector>
 
@@ -12,19 +11,34 @@
 
 namespace streamcheck::injection {
 
+struct RecycleBuffer {
+  void operator()(std::uint8_t* data) const;
+};
+
 struct FilledBuffer {
-  std::unique_ptr<std::uint8_t, void (*)(void*)> data{nullptr, std::free};
+  std::unique_ptr<std::uint8_t, RecycleBuffer> data;
   std::size_t size = 0;
+  std::uint64_t serial = 0;
+};
+
+// What a buffer that CUPTI still has held a moment ago. Its unused part is zeros.
+struct HeldCopy {
+  std::vector<std::uint8_t> bytes;
+  std::uint64_t serial = 0;
 };
 
 struct FilledBuffers {
   std::vector<FilledBuffer> buffers;
+  std::vector<HeldCopy> overdue;
   std::int64_t dropped_by_cupti = 0;
   std::int64_t dropped_by_us = 0;
 };
 
 // Registers the buffers and turns on the kinds of activity that we read. Throws if CUPTI refuses.
 void start_activity(const Cupti& cupti);
+
+// Call after each flush: a buffer that CUPTI kept through one is overdue.
+void note_flush();
 
 FilledBuffers take_filled_buffers();
 
@@ -33,8 +47,15 @@ template <class Visit>
 bool for_each_record(const Cupti& cupti, std::uint8_t* data, std::size_t size, Visit visit) {
   CUpti_Activity* record = nullptr;
   CUptiResult result = CUPTI_SUCCESS;
-  while ((result = cupti.next_record(data, size, &record)) == CUPTI_SUCCESS) visit(*record);
+  while ((result = cupti.next_record(data, size, &record)) == CUPTI_SUCCESS) {
+    if (record->kind == CUPTI_ACTIVITY_KIND_INVALID) return false;
+    visit(*record);
+  }
   return result == CUPTI_ERROR_MAX_LIMIT_REACHED;
+}
+
+inline std::size_t offset_of(const CUpti_Activity& record, const std::uint8_t* buffer) {
+  return reinterpret_cast<const std::uint8_t*>(&record) - buffer;
 }
 
 }  // namespace streamcheck::injection

@@ -52,41 +52,47 @@ void fill_copy(const Record& record, CopyRow& row) {
 
 }  // namespace
 
-void ActivityDecoder::write(const FilledBuffers& filled) {
+void ActivityDecoder::write(FilledBuffers filled) {
   Int unreadable = 0;
+  Int untimed = 0;
   for (const FilledBuffer& buffer : filled.buffers) {
-    const bool whole = for_each_record(cupti_, buffer.data.get(), buffer.size,
-                                       [&](const CUpti_Activity& record) { write_record(record); });
+    const std::set<std::size_t> taken = held_.release(buffer.serial);
+    const bool whole =
+        for_each_record(cupti_, buffer.data.get(), buffer.size, [&](const CUpti_Activity& record) {
+          if (taken.contains(offset_of(record, buffer.data.get()))) return;
+          if (!write_record(record) && record.kind != CUPTI_ACTIVITY_KIND_OVERHEAD) ++untimed;
+        });
     unreadable += whole ? 0 : 1;
+  }
+  for (HeldCopy& copy : filled.overdue) {
+    held_.look_at(cupti_, std::move(copy),
+                  [&](const CUpti_Activity& record) { return write_record(record); });
   }
   for (const auto& [what, count] :
        {std::pair{"GPU records that CUPTI dropped", filled.dropped_by_cupti},
         std::pair{"GPU records dropped because the writer fell behind", filled.dropped_by_us},
-        std::pair{"GPU operations that had not finished", std::exchange(untimed_, 0)},
+        std::pair{"GPU operations that had not finished", untimed},
         std::pair{"buffers that ended in an invalid record", unreadable}}) {
     if (count > 0) writer_.add(LossRow{.what = what, .count = count});
   }
 }
 
-void ActivityDecoder::write_record(const CUpti_Activity& record) {
+bool ActivityDecoder::write_record(const CUpti_Activity& record) {
   switch (record.kind) {
     case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
-      write_work<KernelRow>(
+      return write_work<KernelRow>(
           as<CUpti_ActivityKernel9>(record),
           [&](const auto& kernel, KernelRow& row) { row.shape = shape_of(kernel); });
-      break;
     case CUPTI_ACTIVITY_KIND_MEMCPY:
-      write_work<CopyRow>(as<CUpti_ActivityMemcpy5>(record), fill_copy<CUpti_ActivityMemcpy5>);
-      break;
+      return write_work<CopyRow>(as<CUpti_ActivityMemcpy5>(record),
+                                 fill_copy<CUpti_ActivityMemcpy5>);
     case CUPTI_ACTIVITY_KIND_MEMCPY2:
-      write_work<CopyRow>(as<CUpti_ActivityMemcpyPtoP4>(record),
-                          fill_copy<CUpti_ActivityMemcpyPtoP4>);
-      break;
+      return write_work<CopyRow>(as<CUpti_ActivityMemcpyPtoP4>(record),
+                                 fill_copy<CUpti_ActivityMemcpyPtoP4>);
     case CUPTI_ACTIVITY_KIND_MEMSET:
-      write_work<MemsetRow>(
+      return write_work<MemsetRow>(
           as<CUpti_ActivityMemset4>(record),
           [](const auto& memset, MemsetRow& row) { row.bytes = static_cast<Int>(memset.bytes); });
-      break;
     case CUPTI_ACTIVITY_KIND_STREAM: {
       const auto& stream = as<CUpti_ActivityStream>(record);
       writer_.add(StreamRow{.context = stream.contextId,
@@ -103,17 +109,15 @@ void ActivityDecoder::write_record(const CUpti_Activity& record) {
       break;
     }
     case CUPTI_ACTIVITY_KIND_DEVICE: write_device(as<CUpti_ActivityDevice4>(record)); break;
-    case CUPTI_ACTIVITY_KIND_OVERHEAD: write_overhead(as<CUpti_ActivityOverhead>(record)); break;
+    case CUPTI_ACTIVITY_KIND_OVERHEAD: return write_overhead(as<CUpti_ActivityOverhead>(record));
     default: break;  // turned on by someone else in the process
   }
+  return true;
 }
 
 template <class Row, class Record, class Fill>
-void ActivityDecoder::write_work(const Record& record, Fill fill) {
-  if (record.start == 0 || record.end < record.start) {
-    ++untimed_;
-    return;
-  }
+bool ActivityDecoder::write_work(const Record& record, Fill fill) {
+  if (record.start == 0 || record.end < record.start) return false;
   Row row;
   row.correlation = record.correlationId;
   row.start = static_cast<Ns>(record.start) - origin_;
@@ -125,6 +129,7 @@ void ActivityDecoder::write_work(const Record& record, Fill fill) {
   if (record.graphNodeId != 0) row.graph_node = static_cast<Int>(record.graphNodeId);
   fill(record, row);
   writer_.add(row);
+  return true;
 }
 
 Int ActivityDecoder::shape_of(const CUpti_ActivityKernel9& kernel) {
@@ -166,13 +171,14 @@ void ActivityDecoder::write_device(const CUpti_ActivityDevice4& device) {
                         .link_bytes_per_second = pcie_bytes_per_second(uuid)});
 }
 
-void ActivityDecoder::write_overhead(const CUpti_ActivityOverhead& overhead) {
-  if (overhead.start == 0 || overhead.end < overhead.start) return;
+bool ActivityDecoder::write_overhead(const CUpti_ActivityOverhead& overhead) {
+  if (overhead.start == 0 || overhead.end < overhead.start) return false;
   const bool of_thread = overhead.objectKind == CUPTI_ACTIVITY_OBJECT_THREAD;
   writer_.add(OverheadRow{.thread = of_thread ? overhead.objectId.pt.threadId : 0,
                           .start = static_cast<Ns>(overhead.start) - origin_,
                           .duration = static_cast<Ns>(overhead.end - overhead.start),
                           .kind = overhead_kind(overhead.overheadKind)});
+  return true;
 }
 
 }  // namespace streamcheck::injection

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "injection/activity_buffers.h"
+#include "injection/held_records.h"
 #include "trace/db/writer.h"
 
 namespace streamcheck::injection {
@@ -19,15 +20,16 @@ class ActivityDecoder {
   ActivityDecoder(const Cupti& cupti, Ns origin, TraceWriter& writer)
       : cupti_(cupti), origin_(origin), writer_(writer) {}
 
-  void write(const FilledBuffers& filled);
+  void write(FilledBuffers filled);
 
  private:
-  void write_record(const CUpti_Activity& record);
+  // False for a record that has no times yet.
+  bool write_record(const CUpti_Activity& record);
   template <class Row, class Record, class Fill>
-  void write_work(const Record& record, Fill fill);
+  bool write_work(const Record& record, Fill fill);
   Int shape_of(const CUpti_ActivityKernel9& kernel);
   void write_device(const CUpti_ActivityDevice4& device);
-  void write_overhead(const CUpti_ActivityOverhead& overhead);
+  bool write_overhead(const CUpti_ActivityOverhead& overhead);
 
   const Cupti& cupti_;
   Ns origin_;
@@ -35,7 +37,7 @@ class ActivityDecoder {
   using Geometry = std::array<Int, 9>;
   std::map<std::string, std::map<Geometry, Int>, std::less<>> shapes_;  // by mangled name
   Int shape_count_ = 0;
-  Int untimed_ = 0;
+  HeldRecords held_;
 };
 
 }  // namespace streamcheck::injection

@@ -24,7 +24,8 @@ void Cupti::check(CUptiResult result, const char* call) const {
   get_result_string(result, &name);
   std::string message = std::string(call) + " failed with " + name;
   if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) {
-    message += ": another tool (Nsight, cuda-gdb, compute-sanitizer, a profiler) already has CUPTI";
+    message +=
+        ": another tool (Nsight, cuda-gdb, compute-sanitizer, torch.profiler) already has CUPTI";
   } else if (result == CUPTI_ERROR_NOT_INITIALIZED) {
     message += ": CUPTI " + std::to_string(version) +
                " may not suit this driver; set STREAMCHECK_CUPTI to another libcupti.so";

@@ -80,7 +80,7 @@ void HostCalls::on_callback(void* self, CUpti_CallbackDomain domain, CUpti_Callb
     if (domain == CUPTI_CB_DOMAIN_DRIVER_API && id < calls.apis_.size()) {
       const auto& call = *static_cast<const CUpti_CallbackData*>(data);
       if (call.callbackSite == CUPTI_API_ENTER) {
-        if (state.depth++ == 0) calls.enter(calls.apis_[id], *log);
+        if (state.depth++ == 0) calls.enter(id, call, *log);
       } else if (state.depth > 0 && --state.depth == 0) {
         calls.leave(id, call, *log);
       }
@@ -94,25 +94,21 @@ void HostCalls::on_callback(void* self, CUpti_CallbackDomain domain, CUpti_Callb
   });
 }
 
-// A stack that is new takes tens of microseconds, which must not count as the program's.
-std::uint32_t HostCalls::capture_stack(ThreadLog& log) {
-  const Ns start = now();
-  const auto [stack, is_new] = stacks_.capture();
-  if (is_new)
-    log.add(
-        OverheadRow{.start = start, .duration = now() - start, .kind = OverheadKind::kRecorder});
-  return stack;
-}
-
-void HostCalls::enter(const Api& api, ThreadLog& log) {
-  if (api.kind == CallKind::kContextDestroy) flush_();
+void HostCalls::enter(CUpti_CallbackId id, const CUpti_CallbackData& data, ThreadLog& log) {
+  const CallKind kind = apis_[id].kind;
+  if (kind == CallKind::kContextDestroy) flush_();
+  // A library with kernels announces itself this way.
+  if (kind == CallKind::kModuleLoad) stacks_.notice_unloads();
   // Most calls of these kinds are dropped or folded, so their stacks wait until that is known.
-  const bool deferred = api.kind == CallKind::kOther || is_query(api.kind);
-  state.stack = deferred ? 0 : capture_stack(log);
+  const bool deferred = kind == CallKind::kOther || is_query(kind);
+  state.stack =
+      deferred ? 0 : stacks_.capture(log, kind == CallKind::kLaunch ? data.symbolName : nullptr);
   state.start = now();
+  log.enter(state.start, static_cast<std::uint16_t>(id), state.stack);
 }
 
 void HostCalls::leave(CUpti_CallbackId id, const CUpti_CallbackData& data, ThreadLog& log) {
+  log.leave();
   const Api& api = apis_[id];
   const auto* result = static_cast<const CUresult*>(data.functionReturnValue);
   CallRecord call{.start = state.start,
@@ -124,7 +120,7 @@ void HostCalls::leave(CUpti_CallbackId id, const CUpti_CallbackData& data, Threa
                   .result = static_cast<std::uint16_t>(result != nullptr ? *result : 0)};
   if (api.kind == CallKind::kOther) {
     if (call.end - call.start < kSlowOtherCall) return;
-    call.stack = capture_stack(log);
+    call.stack = stacks_.capture(log);
   }
   // After a failure the arguments may be what failed, and CUPTI must not be given a bad handle.
   if (api.read_arguments != nullptr && (call.result == 0 || call.result == kNotReady)) {
@@ -134,7 +130,7 @@ void HostCalls::leave(CUpti_CallbackId id, const CUpti_CallbackData& data, Threa
     if (arguments.stream) note_stream(*arguments.stream, api, data, call, log);
   }
   if (is_query(api.kind)) {
-    if (!log.polling()) call.stack = capture_stack(log);
+    if (!log.polling()) call.stack = stacks_.capture(log);
     log.add_query(call, newly_finished(call));
   } else {
     state.finished = {};
@@ -173,18 +169,29 @@ void HostCalls::note_graph(CUpti_CallbackId id, const CUpti_GraphData& graph,
   }
 }
 
+Int HostCalls::write_api(std::uint16_t id, TraceWriter& writer) {
+  if (!api_written_[id])
+    writer.add(ApiRow{.api = id, .name = apis_[id].name, .kind = apis_[id].kind});
+  api_written_[id] = true;
+  return id;
+}
+
 void HostCalls::write(const Batch& batch, Ns origin, TraceWriter& writer) {
+  // A program that is running well is always in some call.
+  constexpr Ns kStuck = 50 * kMillisecond;
+  if (const auto& open = batch.open; open && open->end - open->start >= kStuck) {
+    writer.add(OpenCallRow{.thread = batch.thread,
+                           .start = open->start - origin,
+                           .duration = open->end - open->start,
+                           .api = write_api(open->api, writer),
+                           .stack = unless_zero(open->stack)});
+  }
   for (const CallRecord& call : batch.calls) {
-    if (!api_written_[call.api]) {
-      api_written_[call.api] = true;
-      writer.add(
-          ApiRow{.api = call.api, .name = apis_[call.api].name, .kind = apis_[call.api].kind});
-    }
     writer.add(CallRow{.thread = batch.thread,
                        .correlation = call.correlation,
                        .start = call.start - origin,
                        .duration = call.end - call.start,
-                       .api = call.api,
+                       .api = write_api(call.api, writer),
                        .stack = unless_zero(call.stack),
                        .context = unless_zero(call.context),
                        .stream = unless_zero(call.stream),

@@ -35,11 +35,11 @@ class HostCalls {
 
   static void CUPTIAPI on_callback(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                                    const void* data);
-  void enter(const Api& api, ThreadLog& log);
-  std::uint32_t capture_stack(ThreadLog& log);
+  void enter(CUpti_CallbackId id, const CUpti_CallbackData& data, ThreadLog& log);
   void leave(CUpti_CallbackId id, const CUpti_CallbackData& data, ThreadLog& log);
   void note_stream(CUstream stream, const Api& api, const CUpti_CallbackData& data,
                    CallRecord& call, ThreadLog& log) const;
+  Int write_api(std::uint16_t id, TraceWriter& writer);
   void note_graph(CUpti_CallbackId id, const CUpti_GraphData& graph, ThreadLog& log) const;
 
   const Cupti& cupti_;

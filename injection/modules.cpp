@@ -65,10 +65,22 @@ std::optional<LoadedModule> module_at(std::uintptr_t address) {
   Search search{.address = address};
   if (dl_iterate_phdr(visit, &search) == 0) return std::nullopt;
   std::error_code ignored;
-  const std::filesystem::path path = *search.name == '\0'
-                                         ? std::filesystem::read_symlink("/proc/self/exe", ignored)
-                                         : std::filesystem::absolute(search.name, ignored);
+  static const auto* const program =
+      new std::string(std::filesystem::read_symlink("/proc/self/exe", ignored));
+  std::string path = *search.name == '\0' ? *program : search.name;
+  if (!path.starts_with('/')) path = std::filesystem::absolute(path, ignored);
   return LoadedModule{path, to_hex(search.build_id), search.bias};
+}
+
+std::uint64_t count_unloads() {
+  std::uint64_t count = 0;
+  dl_iterate_phdr(
+      [](dl_phdr_info* module, std::size_t /*size*/, void* out) {
+        *static_cast<std::uint64_t*>(out) = module->dlpi_subs;
+        return 1;
+      },
+      &count);
+  return count;
 }
 
 }  // namespace streamcheck::injection

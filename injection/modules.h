@@ -16,4 +16,7 @@ struct LoadedModule {
 // while constructors run, and those may be waiting for the CUDA call that we are in.
 std::optional<LoadedModule> module_at(std::uintptr_t address);
 
+// How many libraries the process has unloaded so far.
+std::uint64_t count_unloads();
+
 }  // namespace streamcheck::injection

@@ -16,6 +16,7 @@
 #include "injection/clock.h"
 #include "injection/guarded.h"
 #include "injection/thread_log.h"
+#include "injection/utf8.h"
 
 namespace streamcheck::injection {
 namespace {
@@ -61,14 +62,8 @@ std::string text_of(const char* text) { return text != nullptr ? text : ""; }
 
 std::string text_of(const wchar_t* text) {
   std::string utf8;
-  for (; text != nullptr && *text != 0; ++text) {
-    const auto point = static_cast<std::uint32_t>(*text);
-    const int tail = static_cast<int>(point >= 0x80) + static_cast<int>(point >= 0x800) +
-                     static_cast<int>(point >= 0x10000);
-    utf8 += static_cast<char>((tail == 0 ? 0 : 0xff80 >> tail) | (point >> (6 * tail)));
-    for (int i = tail - 1; i >= 0; --i)
-      utf8 += static_cast<char>(0x80 | ((point >> (6 * i)) & 0x3f));
-  }
+  for (; text != nullptr && *text != 0; ++text)
+    append_utf8(utf8, static_cast<std::uint32_t>(*text));
   return utf8;
 }
 

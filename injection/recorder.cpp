@@ -2,8 +2,11 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <charconv>
 #include <cstdlib>
+#include <cstring>
 
 #include "injection/clock.h"
 #include "injection/guarded.h"
@@ -14,7 +17,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Together they keep what a killed run loses well under half a second.
+// A record that is held back needs a flush and two writes, which is well under half a second.
 constexpr auto kFlushPeriod = 100ms;
 constexpr auto kWritePeriod = 100ms;
 // Far longer than either needs, unless it is stuck.
@@ -24,6 +27,18 @@ constexpr auto kWriteDeadline = 10s;
 // Traces get shared, so the rest of the environment stays out of them.
 constexpr std::array kStoredSettings{"CUDA_LAUNCH_BLOCKING", "CUDA_DEVICE_MAX_CONNECTIONS",
                                      "CUDA_MODULE_LOADING", "CUDA_SCALE_LAUNCH_QUEUES"};
+
+// As torchrun, Open MPI, MPICH or Slurm gives it.
+MaybeInt rank_in_job() {
+  for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"}) {
+    const char* value = std::getenv(name);
+    Int rank = 0;
+    if (value != nullptr &&
+        std::from_chars(value, value + std::strlen(value), rank).ec == std::errc())
+      return rank;
+  }
+  return std::nullopt;
+}
 
 // Where the name is taken, as by another process of the same job, the process id is added to it.
 std::filesystem::path claim_output() {
@@ -47,7 +62,7 @@ void complain(const std::string& message) {
   [[maybe_unused]] const auto written = ::write(STDERR_FILENO, line.data(), line.size());
 }
 
-Recorder::Recorder() : path_(claim_output()), origin_(now()) {
+Recorder::Recorder() : path_(claim_output()), origin_(now()), rank_(rank_in_job()) {
   for (const char* name : kStoredSettings) {
     if (const char* value = std::getenv(name)) settings_.emplace_back(name, value);
   }
@@ -73,6 +88,7 @@ void Recorder::start_cupti() {
   // Only the last flush is forced: it hands over unfinished records, which then never come again.
   flush_thread_.emplace("streamcheck-gpu", kFlushPeriod, [this](bool last) {
     cupti_.flush(last ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
+    note_flush();
   });
 }
 
@@ -98,14 +114,19 @@ void Recorder::write(bool last) {
   const bool complete = complete_;
   // Taken even when they cannot be written, so that memory stays bounded.
   const std::vector<Batch> batches = ThreadLog::drain_all(last || complete);
-  const FilledBuffers filled = take_filled_buffers();
+  FilledBuffers filled = take_filled_buffers();
   if (write_failed_) return;
   try {
     if (!writer_) write_header(writer_.emplace(path_));
     if (!decoder_) decoder_.emplace(cupti_, origin_, *writer_);
     if (host_calls_) host_calls_->write_stacks(*writer_);
+    if (std::exchange(had_open_calls_, std::ranges::any_of(batches, [](const Batch& batch) {
+                        return batch.open.has_value();
+                      }))) {
+      writer_->clear_open_calls();
+    }
     for (const Batch& batch : batches) write_batch(batch, *writer_);
-    decoder_->write(filled);
+    decoder_->write(std::move(filled));
     if (const Int failed = failed_records.exchange(0); failed > 0) {
       writer_->add(
           LossRow{.what = "records or buffers that there was no room for", .count = failed});
@@ -124,6 +145,7 @@ void Recorder::write(bool last) {
 void Recorder::write_header(TraceWriter& writer) {
   writer.add(ProcessRow{.pid = getpid(),
                         .command = program_invocation_name,
+                        .rank = rank_,
                         .origin = origin_,
                         .cupti_version = cupti_.version});
   for (const auto& [name, value] : settings_) writer.add(SettingRow{.name = name, .value = value});

@@ -35,6 +35,7 @@ class Recorder {
 
   std::filesystem::path path_;
   Ns origin_;
+  MaybeInt rank_;
   std::vector<std::pair<std::string, std::string>> settings_;
   Cupti cupti_;
   std::optional<HostCalls> host_calls_;
@@ -44,6 +45,7 @@ class Recorder {
   std::optional<TraceWriter> writer_;
   std::optional<ActivityDecoder> decoder_;
   bool write_failed_ = false;
+  bool had_open_calls_ = false;
 
   std::optional<Worker> flush_thread_;
   std::optional<Worker> write_thread_;

@@ -6,63 +6,117 @@
 #include <optional>
 #include <string_view>
 
-#include "injection/modules.h"
+#include "injection/clock.h"
+#include "trace/demangle.h"
 
 namespace streamcheck::injection {
 namespace {
 
 // Unoptimized Thrust puts some forty frames between its user and the driver.
 constexpr std::size_t kMaxDepth = 96;
+// How many of the recorder's own frames can lie within the first one that counts.
+constexpr std::size_t kOwnFrames = 8;
 // Bounds memory for a program that recurses into ever new stacks.
 constexpr std::size_t kMaxStacks = 100'000;
 
 }  // namespace
 
-std::pair<std::uint32_t, bool> Stacks::capture() {
-  std::array<void*, kMaxDepth> buffer;
-  const std::span addresses(buffer.data(), unwinder_.walk(buffer));
-  const std::uint64_t hash = std::hash<std::string_view>()(
-      {reinterpret_cast<const char*>(addresses.data()), addresses.size_bytes()});
-  const std::uint32_t stack = find(hash, addresses);
-  return {stack != 0 ? stack : add(hash, addresses), stack == 0};
+Stacks::Stacks() {
+  if (const auto module = module_at(reinterpret_cast<std::uintptr_t>(python_.interpreter())))
+    interpreter_path_ = module->path;
 }
 
-std::uint32_t Stacks::find(std::uint64_t hash, std::span<void* const> addresses) {
-  const std::scoped_lock lock(mutex_);
-  for (auto [entry, end] = known_.equal_range(hash); entry != end; ++entry) {
-    if (std::ranges::equal(entry->second.first, addresses)) return entry->second.second;
+[[gnu::noinline]] std::uint32_t Stacks::capture(ThreadLog& log, const char* kernel) {
+  // The return address lies just above the saved frame pointer.
+  void* const* first = static_cast<void* const*>(__builtin_frame_address(0)) + 1;
+  StackCache& cache = log.stack_cache();
+  const std::optional<std::uint64_t> native = cache.find(first);
+  if (native) {
+    const auto known = cache.numbers().find(identify(*native, kernel));
+    if (known != cache.numbers().end()) return known->second;
   }
-  return 0;
+  return unwind(first, native.has_value(), kernel, log);
 }
 
-std::uint32_t Stacks::add(std::uint64_t hash, std::span<void* const> addresses) {
-  // Now, since the program may unload a library; and before our lock, since this takes the
+std::uint64_t Stacks::identify(std::uint64_t native, const char* kernel) const {
+  Fingerprint whole;
+  whole.add(native);
+  whole.add(unloads_.load(std::memory_order_relaxed));
+  if (kernel != nullptr) whole.add(std::hash<std::string_view>()(kernel));
+  python_.add_to(whole);
+  return whole.value();
+}
+
+std::uint32_t Stacks::unwind(void* const* first, bool cached, const char* kernel, ThreadLog& log) {
+  const Ns start = now();
+  std::array<void*, kOwnFrames + kMaxDepth> buffer;
+  std::span addresses(buffer.data(), unwinder_.walk(buffer));
+  if (const auto own = std::ranges::find(addresses, *first); own != addresses.end())
+    addresses = {own, addresses.end()};
+  addresses = addresses.first(std::min(addresses.size(), kMaxDepth));
+  Fingerprint native;
+  for (const void* address : addresses) native.add(address);
+
+  const std::uint64_t identity = identify(native.value(), kernel);
+  StackCache& cache = log.stack_cache();
+  std::uint32_t number = find(identity);
+  const bool is_new = number == 0;
+  const bool learns = !is_new && !cached && cache.wants_more();
+  if (is_new) number = add(identity, addresses, kernel);
+  if (learns) {
+    // Only if both ways of unwinding agree.
+    const std::vector<void* const*> slots = unwinder_.find_slots(first, kMaxDepth);
+    if (std::ranges::equal(slots, addresses, {}, [](void* const* slot) { return *slot; }))
+      cache.learn(slots, native.value());
+  }
+  if (number != 0 && (cached || learns)) cache.numbers()[identity] = number;
+  // Either takes tens of microseconds, which must not count as the program's.
+  if ((is_new && number != 0) || learns)
+    log.add(
+        OverheadRow{.start = start, .duration = now() - start, .kind = OverheadKind::kRecorder});
+  return number;
+}
+
+std::uint32_t Stacks::find(std::uint64_t identity) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = known_.find(identity);
+  return found != known_.end() ? found->second : 0;
+}
+
+std::uint32_t Stacks::add(std::uint64_t identity, std::span<void* const> addresses,
+                          const char* kernel) {
+  if (const std::scoped_lock lock(mutex_); known_.size() >= kMaxStacks) {
+    ++pending_.lost;
+    return 0;
+  }
+  Stack stack{.python = python_.frames(), .kernel = kernel != nullptr ? kernel : ""};
+  // Now, since the program may unload a library; and outside our lock, since this takes the
   // loader's.
   std::vector<std::pair<LoadedModule, std::uintptr_t>> located;
   for (void* return_address : addresses) {
     // One byte back is within the call, and so on the caller's line.
     const auto address = reinterpret_cast<std::uintptr_t>(return_address) - 1;
-    if (auto module = module_at(address)) located.emplace_back(std::move(*module), address);
+    std::optional<LoadedModule> module = module_at(address);
+    if (!module) continue;
+    // From the interpreter on, the Python frames say more.
+    if (!stack.python.empty() && module->path == interpreter_path_) break;
+    located.emplace_back(std::move(*module), address);
   }
 
   const std::scoped_lock lock(mutex_);
-  if (known_.size() >= kMaxStacks) {
-    ++pending_.lost;
-    return 0;
-  }
-  const auto stack = static_cast<std::uint32_t>(known_.size() + 1);
-  known_.emplace(hash, std::pair(Addresses(addresses.begin(), addresses.end()), stack));
-  Int depth = 0;
+  const auto [entry, is_new] = known_.try_emplace(identity, known_.size() + 1);
+  if (!is_new) return entry->second;
+  stack.number = entry->second;
   for (const auto& [module, address] : located) {
-    const auto [entry, is_new] =
+    const auto [id, is_new_module] =
         modules_.try_emplace({module.path, module.build_id}, std::ssize(modules_));
-    if (is_new) pending_.modules.emplace_back(entry->second, entry->first);
-    pending_.frames.push_back({.stack = stack,
-                               .depth = depth++,
-                               .module = entry->second,
-                               .address = static_cast<Int>(address - module.bias)});
+    if (is_new_module) pending_.modules.emplace_back(id->second, module);
+    stack.native.push_back({.stack = stack.number,
+                            .depth = std::ssize(stack.native),
+                            .module = id->second,
+                            .address = static_cast<Int>(address - module.bias)});
   }
-  return stack;
+  return pending_.stacks.emplace_back(std::move(stack)).number;
 }
 
 void Stacks::write_new(TraceWriter& writer) {
@@ -72,10 +126,33 @@ void Stacks::write_new(TraceWriter& writer) {
     std::swap(pending, pending_);
   }
   for (const auto& [id, module] : pending.modules) {
-    writer.add(ModuleRow{.module = id, .path = module.first, .build_id = module.second});
+    writer.add(ModuleRow{.module = id, .path = module.path, .build_id = module.build_id});
   }
-  for (const FrameRow& frame : pending.frames) writer.add(frame);
+  for (const Stack& stack : pending.stacks) write(stack, writer);
   if (pending.lost > 0) writer.add(LossRow{.what = "call stacks", .count = pending.lost});
+}
+
+void Stacks::write(const Stack& stack, TraceWriter& writer) {
+  const auto say_once = [&](const std::string& message) {
+    if (message.empty() || std::ranges::find(said_, message) != said_.end()) return;
+    writer.add(ProblemRow{.message = said_.emplace_back(message)});
+  };
+  say_once(python_.problem());
+  for (const FrameRow& frame : stack.native) writer.add(frame);
+  if (!stack.kernel.empty())
+    writer.add(LaunchedRow{.stack = stack.number, .kernel = demangle(stack.kernel.c_str())});
+  Int depth = 0;
+  for (const PythonFrame& frame : stack.python) {
+    writer.add(PythonFrameRow{0, stack.number, depth++, frame.function, frame.file, frame.line});
+    // We cannot see it fail to subscribe, but it syncs the device when it stops.
+    if (frame.file.ends_with("/torch/autograd/profiler.py") && frame.function == "__exit__") {
+      say_once(
+          "the program uses torch.profiler, which gets no GPU events while streamcheck records, "
+          "since "
+          "CUPTI serves one tool at a time. This trace is whole; for the profiler's own, run "
+          "without streamcheck");
+    }
+  }
 }
 
 }  // namespace streamcheck::injection

@@ -1,41 +1,65 @@
 #pragma once
 
+#include <tsl/robin_map.h>
+
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <mutex>
 #include <span>
 #include <string>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
+#include "injection/modules.h"
+#include "injection/python_stack.h"
+#include "injection/thread_log.h"
 #include "injection/unwinder.h"
 #include "trace/db/writer.h"
 
 namespace streamcheck::injection {
 
-// Gives each distinct call stack a number. Only addresses are kept; names are found after the run.
+// Gives each distinct call stack a number. Of native frames only addresses are kept; their names
+// are found after the run.
 class Stacks {
  public:
-  // The number of the calling thread's stack, or 0 if there are too many to keep; and if it is new.
-  std::pair<std::uint32_t, bool> capture();
+  Stacks();
+
+  // The number of the calling thread's stack, or 0 if there are too many to keep. A launch gives
+  // its kernel's name, which is all that a kernel that never ends leaves behind.
+  std::uint32_t capture(ThreadLog& log, const char* kernel = nullptr);
+  // Another library may now lie at the addresses of one that was unloaded.
+  void notice_unloads() { unloads_ = count_unloads(); }
   // Writes the stacks that are new since the last call. For the writer thread.
   void write_new(TraceWriter& writer);
 
  private:
-  using Addresses = std::vector<void*>;
+  struct Stack {
+    std::uint32_t number = 0;
+    std::vector<FrameRow> native{};
+    std::vector<PythonFrame> python{};
+    std::string kernel{};
+  };
   struct Pending {
-    std::vector<FrameRow> frames;
-    std::vector<std::pair<Int, std::pair<std::string, std::string>>> modules;
+    std::vector<Stack> stacks;
+    std::vector<std::pair<Int, LoadedModule>> modules;
     Int lost = 0;
   };
 
-  std::uint32_t find(std::uint64_t hash, std::span<void* const> addresses);
-  std::uint32_t add(std::uint64_t hash, std::span<void* const> addresses);
+  std::uint64_t identify(std::uint64_t native, const char* kernel) const;
+  std::uint32_t unwind(void* const* first, bool cached, const char* kernel, ThreadLog& log);
+  std::uint32_t find(std::uint64_t identity);
+  std::uint32_t add(std::uint64_t identity, std::span<void* const> addresses, const char* kernel);
+  void write(const Stack& stack, TraceWriter& writer);
 
   Unwinder unwinder_;
+  PythonStack python_;
+  std::string interpreter_path_;
+  std::atomic<std::uint64_t> unloads_{0};
+  std::vector<std::string> said_;  // the writer thread's alone
+
   std::mutex mutex_;
-  std::unordered_multimap<std::uint64_t, std::pair<Addresses, std::uint32_t>> known_;
+  tsl::robin_map<std::uint64_t, std::uint32_t> known_;
   std::map<std::pair<std::string, std::string>, Int> modules_;  // by path and build id
   Pending pending_;
 };

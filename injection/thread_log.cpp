@@ -9,6 +9,8 @@
 #include <memory>
 #include <utility>
 
+#include "injection/clock.h"
+
 namespace streamcheck::injection {
 namespace {
 
@@ -50,26 +52,52 @@ ThreadLog* ThreadLog::current() {
 }
 
 void ThreadLog::retire(void* /*log*/) {
-  if (ThreadLog* log = std::exchange(this_thread_log, nullptr)) {
-    const std::scoped_lock lock(log->mutex_);
-    log->retired_ = true;
-  }
+  if (ThreadLog* log = std::exchange(this_thread_log, nullptr)) log->retired_ = true;
 }
 
 std::vector<Batch> ThreadLog::drain_all(bool last) {
   std::vector<Batch> batches;
   const std::scoped_lock registry_lock(registry()->mutex);
   std::erase_if(registry()->logs, [&](const std::unique_ptr<ThreadLog>& log) {
-    const std::scoped_lock lock(log->mutex_);
-    if (last || log->retired_) log->end_loop();
-    if (log->used_ > 0 || log->batch_.lost > 0) {
-      batches.push_back(std::exchange(log->batch_, {.thread = log->batch_.thread}));
-    }
-    registry()->reserved -= std::exchange(log->reserved_, 0);
-    log->used_ = 0;
-    return log->retired_;
+    // Read first: a thread that has retired adds nothing more.
+    const bool retired = log->retired_;
+    Batch batch = log->drain(last || retired);
+    if (!batch.calls.empty() || !batch.notes.empty() || batch.lost > 0 || batch.open)
+      batches.push_back(std::move(batch));
+    return retired;
   });
   return batches;
+}
+
+Batch ThreadLog::drain(bool last) {
+  // The memory for the next batch is touched here, which spares the program the page faults.
+  Batch batch{.thread = batch_.thread,
+              .calls = std::vector<CallRecord>(last_count_ + last_count_ / 4)};
+  batch.calls.clear();
+  const std::scoped_lock lock(mutex_);
+  if (last) end_loop();
+  std::swap(batch, batch_);
+  batch.open = open_call();
+  // A thread that has stopped polling is not stuck in the loop, although no other call has ended
+  // it.
+  constexpr Ns kSlowestPoll = 200 * kMillisecond;
+  if (loop_ && loop_->result == kNotReady && now() - loop_->end < kSlowestPoll &&
+      (!batch.open || batch.open->stack == 0))
+    batch.open = loop_;
+  last_count_ = batch.calls.size();
+  registry()->reserved -= std::exchange(reserved_, 0);
+  used_ = 0;
+  return batch;
+}
+
+std::optional<CallRecord> ThreadLog::open_call() const {
+  const Ns start = open_since_;
+  const std::uint64_t call = open_call_;
+  if (start == 0 || start != open_since_) return std::nullopt;
+  return CallRecord{.start = start,
+                    .end = now(),
+                    .stack = static_cast<std::uint32_t>(call >> kApiBits),
+                    .api = static_cast<std::uint16_t>(call)};
 }
 
 void ThreadLog::reset_after_fork(bool keep_recording) {

@@ -6,6 +6,7 @@
 //
 // Lock order: the registry, then a log. Neither is held during a call into CUPTI or SQLite.
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
@@ -14,6 +15,7 @@
 #include <variant>
 #include <vector>
 
+#include "injection/stack_cache.h"
 #include "trace/rows.h"
 
 namespace streamcheck::injection {
@@ -50,6 +52,7 @@ struct Batch {
   std::vector<CallRecord> calls{};
   std::vector<Note> notes{};
   Int lost = 0;
+  std::optional<CallRecord> open{};  // the call or the polling loop that the thread is in now
 };
 
 class ThreadLog {
@@ -67,19 +70,37 @@ class ThreadLog {
   void add_query(const CallRecord& query, bool ends_loop);
   bool polling();
 
+  // The call that the thread is in until leave(). These two take no lock.
+  void enter(Ns start, std::uint16_t api, std::uint32_t stack) {
+    open_call_.store(std::uint64_t{stack} << kApiBits | api, std::memory_order_release);
+    open_since_.store(start, std::memory_order_release);
+  }
+  void leave() { open_since_.store(0, std::memory_order_release); }
+
+  // For the log's own thread alone.
+  StackCache& stack_cache() { return stack_cache_; }
+
  private:
+  static constexpr int kApiBits = 16;
+
   explicit ThreadLog(Int thread) : batch_{.thread = thread} {}
   static void retire(void* log);
   bool afford(std::size_t bytes);
   void append(const CallRecord& call);
   void end_loop();
+  std::optional<CallRecord> open_call() const;
+  Batch drain(bool last);
 
   std::mutex mutex_;
   Batch batch_;
   std::optional<CallRecord> loop_;
   std::size_t reserved_ = 0;
   std::size_t used_ = 0;
-  bool retired_ = false;
+  std::atomic<bool> retired_{false};
+  std::size_t last_count_ = 0;  // of calls in a batch; the writer thread's alone
+  std::atomic<Ns> open_since_{0};
+  std::atomic<std::uint64_t> open_call_{0};
+  StackCache stack_cache_;
 };
 
 }  // namespace streamcheck::injection

@@ -1,5 +1,7 @@
 add_library(streamcheck_command STATIC
   command_line.cpp
+  log.cpp
+  time_argument.cpp
   commands/demo.cpp
   commands/explain.cpp
   commands/files.cpp
@@ -8,15 +10,13 @@ add_library(streamcheck_command STATIC
   launch/installation.cpp
   launch/process.cpp
   launch/recording.cpp
-  log.cpp
   report/diagnosis_text.cpp
   report/json.cpp
   report/terminal.cpp
   report/text.cpp
   report/timeline.cpp
   symbols/binary.cpp
-  symbols/symbolize.cpp
-  time_argument.cpp)
+  symbols/symbolize.cpp)
 target_link_libraries(streamcheck_command
   PUBLIC streamcheck_analyzer
   PRIVATE CLI11::CLI11 spdlog::spdlog nlohmann_json::nlohmann_json "${DW_LIBRARY}" "${ELF_LIBRARY}")

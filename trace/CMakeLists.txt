@@ -3,19 +3,19 @@ add_library(streamcheck_trace STATIC
   call_site.cpp
   cuda_api.cpp
   cupti_search.cpp
-  db/reader.cpp
-  db/sqlite.cpp
-  db/writer.cpp
   demangle.cpp
-  import/json_events.cpp
-  import/kineto.cpp
-  import/nsys.cpp
   kinds.cpp
   link.cpp
   load.cpp
   output_name.cpp
   stack_rows.cpp
-  topology.cpp)
+  topology.cpp
+  db/reader.cpp
+  db/sqlite.cpp
+  db/writer.cpp
+  import/json_events.cpp
+  import/kineto.cpp
+  import/nsys.cpp)
 target_include_directories(streamcheck_trace PUBLIC "${PROJECT_SOURCE_DIR}")
 target_include_directories(streamcheck_trace SYSTEM PRIVATE "${RAPIDJSON_INCLUDE_DIR}")
 target_link_libraries(streamcheck_trace

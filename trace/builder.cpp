@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <initializer_list>
 #include <limits>
+#include <tuple>
 
 namespace streamcheck {
 namespace {
@@ -33,6 +34,7 @@ void renumber(IdType& id, const Table<IdType, IdType>& table) {
 
 void TraceBuilder::add(const ProcessRow& row) {
   topology_.add(row);
+  trace_.origin = std::clamp<Ns>(row.origin, 0, kLatestTime);
   if (row.complete != 0) return;
   warn("process " + std::to_string(row.pid) +
        " has no end marker: it was killed, crashed, left through _exit or exec, or is still "
@@ -61,9 +63,7 @@ void TraceBuilder::add(const CallRow& row) {
             .kind = api->second.second,
             .outcome = outcome_of(row.result),
             .event_known = row.event.has_value()};
-  if (row.stack) {
-    call.site = stack_ids_.try_emplace({row.process, *row.stack}, stack_ids_.size()).first->second;
-  }
+  if (row.stack) call.site = stack_id(row.process, *row.stack);
   if (row.context) call.context = topology_.context(row.process, *row.context);
   if (row.stream) {
     call.stream = topology_.named_stream(row.process, row.context.value_or(0), *row.stream);
@@ -71,6 +71,18 @@ void TraceBuilder::add(const CallRow& row) {
   const CallId id = trace_.calls.add(call);
   links_.call_correlations.add(static_cast<std::uint32_t>(row.correlation));
   if (row.event) links_.events.emplace_back(id, *row.event);
+}
+
+void TraceBuilder::add(const OpenCallRow& row) {
+  const auto api = apis_.find({row.process, row.api});
+  if (api == apis_.end() || !timed(row.start, row.duration)) return;
+  trace_.open_calls.push_back({topology_.thread(row.process, row.thread), api->second.first,
+                               row.stack ? stack_id(row.process, *row.stack) : SiteId(),
+                               row.duration});
+}
+
+void TraceBuilder::add(const LaunchedRow& row) {
+  launched_[stack_id(row.process, row.stack)] = name(row.kernel);
 }
 
 void TraceBuilder::add(const ShapeRow& row) {
@@ -132,8 +144,12 @@ Trace TraceBuilder::finish(const Evidence& evidence) && {
     renumber(call.thread, ids.threads);
     renumber(call.context, ids.contexts);
     renumber(call.stream, ids.streams);
+  }
+  for (OpenCall& call : trace_.open_calls) {
+    renumber(call.thread, ids.threads);
     renumber(call.site, sites);
   }
+  std::ranges::stable_sort(trace_.open_calls, {}, &OpenCall::thread);
   for (Operation& op : trace_.ops) {
     renumber(op.stream, ids.streams);
     renumber(op.graph_node, originals);
@@ -145,7 +161,8 @@ Trace TraceBuilder::finish(const Evidence& evidence) && {
   for (const auto& [why, count] : rejected_) {
     warn(std::to_string(count) + " records were left out because " + why);
   }
-  link(trace_, std::move(links_));
+  add_unfinished(link(trace_, std::move(links_)), sites);
+  for (Call& call : trace_.calls) renumber(call.site, sites);
   std::ranges::sort(trace_.warnings);
   const auto repeated = std::ranges::unique(trace_.warnings);
   trace_.warnings.erase(repeated.begin(), repeated.end());
@@ -176,6 +193,31 @@ void TraceBuilder::add_work(const WorkRow& row, Operation op) {
   links_.op_correlations.add(static_cast<std::uint32_t>(row.correlation));
 }
 
+SiteId TraceBuilder::stack_id(Int process, Int stack) {
+  return stack_ids_.try_emplace({process, stack}, stack_ids_.size()).first->second;
+}
+
+// While calls still hold their stacks, which know the kernel, and not yet their sites.
+void TraceBuilder::add_unfinished(const std::vector<CallId>& launches,
+                                  const Table<SiteId, SiteId>& sites) {
+  if (launches.empty()) return;
+  warn(launches.size() == 1 ? "1 kernel was launched but has no record of having ended"
+                            : std::to_string(launches.size()) +
+                                  " kernels were launched but have no record of having ended");
+  std::map<std::tuple<ProcessId, NameId, SiteId>, std::size_t> places;
+  for (const CallId id : launches) {
+    const Call& call = trace_.calls[id];
+    const auto kernel = launched_.find(call.site);
+    const Unfinished one{.process = trace_.threads[call.thread].process,
+                         .kernel = kernel != launched_.end() ? kernel->second : NameId(),
+                         .site = call.site ? sites[call.site] : SiteId()};
+    const auto [place, is_new] =
+        places.try_emplace({one.process, one.kernel, one.site}, places.size());
+    if (is_new) trace_.unfinished.push_back(one);
+    ++trace_.unfinished[place->second].count;
+  }
+}
+
 GraphNodeId TraceBuilder::graph_node(Int process, Int node) {
   return graph_nodes_.try_emplace({process, node}, graph_nodes_.size()).first->second;
 }
@@ -184,6 +226,7 @@ GraphNodeId TraceBuilder::graph_node(Int process, Int node) {
 Table<SiteId, SiteId> TraceBuilder::add_sites() {
   KernelNames kernels;
   for (const Shape& shape : trace_.shapes) kernels.add(trace_.names[shape.name]);
+  for (const auto& [stack, kernel] : launched_) kernels.add(trace_.names[kernel]);
   Table<SiteId, SiteId> of_stack(stack_ids_.size());
   std::map<Site, SiteId> known;
   for (const StackRows::Key& key : stacks_.stacks()) {

@@ -26,6 +26,8 @@ class TraceBuilder {
   void add(const LossRow& row);
   void add(const ApiRow& row);
   void add(const CallRow& row);
+  void add(const OpenCallRow& row);
+  void add(const LaunchedRow& row);
   void add(const ShapeRow& row);
   void add(const KernelRow& row);
   void add(const CopyRow& row);
@@ -68,7 +70,9 @@ class TraceBuilder {
   NameId name(std::string_view text);
   bool timed(Ns start, Ns duration);
   void add_work(const WorkRow& row, Operation op);
+  SiteId stack_id(Int process, Int stack);
   GraphNodeId graph_node(Int process, Int node);
+  void add_unfinished(const std::vector<CallId>& launches, const Table<SiteId, SiteId>& sites);
   Table<SiteId, SiteId> add_sites();
   Table<GraphNodeId, GraphNodeId> add_graphs();
 
@@ -79,7 +83,8 @@ class TraceBuilder {
   std::map<std::string, NameId, std::less<>> names_;
   ByKey<std::pair<NameId, CallKind>> apis_;
   ByKey<ShapeId> shapes_;
-  ByKey<SiteId> stack_ids_;  // a call holds one of these until the stacks are known
+  ByKey<SiteId> stack_ids_;            // a call holds one of these until the stacks are known
+  std::map<SiteId, NameId> launched_;  // by stack
   ByKey<GraphNodeId> graph_nodes_;
   std::vector<std::pair<GraphNodeId, GraphNodeId>> graph_edges_;
   std::vector<std::pair<GraphNodeId, GraphNodeId>> graph_clones_;

@@ -180,24 +180,24 @@ void fill_in_contexts(Trace& trace) {
   }
 }
 
-void warn_of_missing_work(Trace& trace) {
-  const auto missing = std::ranges::count_if(trace.calls, [](const Call& call) {
-    return call.kind == CallKind::kLaunch && call.outcome == Outcome::kDone && !call.stream;
-  });
-  if (missing > 0) {
-    trace.warnings.push_back(std::to_string(missing) +
-                             " kernels were launched but have no record of running");
+std::vector<CallId> launches_without_work(const Trace& trace) {
+  std::vector<CallId> launches;
+  for (const CallId id : trace.calls.ids()) {
+    const Call& call = trace.calls[id];
+    if (call.kind == CallKind::kLaunch && call.outcome == Outcome::kDone && !call.stream)
+      launches.push_back(id);
   }
+  return launches;
 }
 
 }  // namespace
 
-void link(Trace& trace, Links links) {
+std::vector<CallId> link(Trace& trace, Links links) {
   sort_by_time(trace, links);
   link_work(trace, links);
   bind_events(trace, links);
   fill_in_contexts(trace);
-  warn_of_missing_work(trace);
+  return launches_without_work(trace);
 }
 
 }  // namespace streamcheck

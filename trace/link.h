@@ -16,8 +16,8 @@ struct Links {
   std::vector<std::pair<CallId, Int>> events;  // the event that a call records or awaits
 };
 
-// Ties work to the calls that issued it and waits to the records that they wait for, marks calls
-// made during stream capture, and warns of launches whose work is missing.
-void link(Trace& trace, Links links);
+// Ties work to the calls that issued it and waits to the records that they wait for, and marks
+// calls made during stream capture. Returns the launches whose work is missing.
+std::vector<CallId> link(Trace& trace, Links links);
 
 }  // namespace streamcheck

@@ -29,10 +29,11 @@ struct ProcessRow {
   Int process = 0;
   Int pid = 0;
   std::string_view command{};
+  MaybeInt rank{};
   Ns origin = 0;
   Int cupti_version = 0;
   Int complete = 0;
-  STREAMCHECK_TABLE("processes", process, pid, command, origin, cupti_version, complete)
+  STREAMCHECK_TABLE("processes", process, pid, command, rank, origin, cupti_version, complete)
 };
 
 struct SettingRow {
@@ -110,6 +111,16 @@ struct CallRow {
   Int repeats = 1;
   STREAMCHECK_TABLE("calls", process, thread, correlation, start, duration, api, stack, context,
                     stream, event, bytes, result, repeats)
+};
+
+struct OpenCallRow {
+  Int process = 0;
+  Int thread = 0;
+  Ns start = 0;
+  Ns duration = 0;
+  Int api = 0;
+  MaybeInt stack{};
+  STREAMCHECK_TABLE("open_calls", process, thread, start, duration, api, stack)
 };
 
 struct ShapeRow {
@@ -235,6 +246,13 @@ struct PythonFrameRow {
   STREAMCHECK_TABLE("python_frames", process, stack, depth, function, file, line)
 };
 
+struct LaunchedRow {
+  Int process = 0;
+  Int stack = 0;
+  std::string_view kernel{};
+  STREAMCHECK_TABLE("launched", process, stack, kernel)
+};
+
 struct SourceRow {
   std::string_view file{};
   Int line = 0;
@@ -245,10 +263,10 @@ struct SourceRow {
 #undef STREAMCHECK_TABLE
 
 // Every row type, each after those that it refers to.
-using AllRows =
-    std::tuple<ProcessRow, SettingRow, ProblemRow, LossRow, DeviceRow, StreamRow, ModuleRow,
-               SymbolRow, FrameRow, PythonFrameRow, SourceRow, ApiRow, CallRow, ShapeRow,
-               GraphCloneRow, GraphEdgeRow, KernelRow, CopyRow, MemsetRow, RangeRow, OverheadRow>;
+using AllRows = std::tuple<ProcessRow, SettingRow, ProblemRow, LossRow, DeviceRow, StreamRow,
+                           ModuleRow, SymbolRow, FrameRow, PythonFrameRow, LaunchedRow, SourceRow,
+                           ApiRow, CallRow, OpenCallRow, ShapeRow, GraphCloneRow, GraphEdgeRow,
+                           KernelRow, CopyRow, MemsetRow, RangeRow, OverheadRow>;
 
 template <class Visit>
 void for_each_row_type(Visit visit) {

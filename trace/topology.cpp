@@ -14,6 +14,7 @@ Int sane(Int property) { return std::clamp<Int>(property, 0, std::numeric_limits
 void Topology::add(const ProcessRow& row) {
   processes_[row.process].pid = row.pid;
   processes_[row.process].command = row.command;
+  processes_[row.process].rank = row.rank;
 }
 
 void Topology::add(const SettingRow& row) {
@@ -21,17 +22,17 @@ void Topology::add(const SettingRow& row) {
 }
 
 void Topology::add(const DeviceRow& row) {
-  devices_[{row.process, row.device}] = {std::string(row.uuid),
-                                         {.name = std::string(row.name),
-                                          .compute_major = row.compute_major,
-                                          .compute_minor = row.compute_minor,
-                                          .sms = sane(row.sms),
-                                          .warps_per_sm = sane(row.warps_per_sm),
-                                          .blocks_per_sm = sane(row.blocks_per_sm),
-                                          .registers_per_sm = sane(row.registers_per_sm),
-                                          .shared_bytes_per_sm = sane(row.shared_bytes_per_sm),
-                                          .copy_engines = row.copy_engines,
-                                          .link_bytes_per_second = row.link_bytes_per_second}};
+  devices_[{row.process, row.device}] = {.name = std::string(row.name),
+                                         .uuid = std::string(row.uuid),
+                                         .compute_major = row.compute_major,
+                                         .compute_minor = row.compute_minor,
+                                         .sms = sane(row.sms),
+                                         .warps_per_sm = sane(row.warps_per_sm),
+                                         .blocks_per_sm = sane(row.blocks_per_sm),
+                                         .registers_per_sm = sane(row.registers_per_sm),
+                                         .shared_bytes_per_sm = sane(row.shared_bytes_per_sm),
+                                         .copy_engines = row.copy_engines,
+                                         .link_bytes_per_second = row.link_bytes_per_second};
 }
 
 void Topology::add(const StreamRow& row) {
@@ -100,13 +101,13 @@ std::map<Topology::Key, DeviceId> Topology::add_devices(Trace& trace) const {
   std::map<Key, DeviceId> of_context;
   std::map<std::string, DeviceId> by_identity;
   for (const auto& [context, number] : device_of_context_) {
-    std::pair<std::string, Device> described{"", {}};
+    Device device;
     if (const auto found = devices_.find({context.first, number}); found != devices_.end()) {
-      described = found->second;
+      device = found->second;
     }
-    auto& [uuid, device] = described;
+
     device.number = sane(number);
-    DeviceId& id = by_identity[uuid.empty() ? std::to_string(number) : uuid];
+    DeviceId& id = by_identity[device.uuid.empty() ? std::to_string(number) : device.uuid];
     if (!id) {
       // Under CUDA_VISIBLE_DEVICES, every process calls its GPU number 0.
       while (std::ranges::find(trace.devices, device.number, &Device::number) !=

@@ -43,7 +43,7 @@ class Topology {
   std::map<Key, DeviceId> add_devices(Trace& trace) const;
 
   std::map<Int, Process> processes_;
-  std::map<Key, std::pair<std::string, Device>> devices_;  // with its UUID
+  std::map<Key, Device> devices_;
   std::map<Key, Int> device_of_context_;
   std::map<StreamKey, Stream> streams_;  // those that a stream row or a piece of work vouches for
   Numbering<Key, ThreadId> threads_;

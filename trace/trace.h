@@ -32,6 +32,7 @@ using GraphNodeId = Id<struct GraphNodeTag>;
 struct Process {
   Int pid = 0;
   std::string command{};
+  MaybeInt rank{};
   std::map<std::string, std::string, std::less<>> settings{};
 };
 
@@ -44,6 +45,7 @@ struct Thread {
 struct Device {
   Int number = 0;
   std::string name{};
+  std::string uuid{};
   Int compute_major = 0;
   Int compute_minor = 0;
   Int sms = 0;
@@ -133,6 +135,22 @@ struct Overhead {
   OverheadKind kind{};
 };
 
+// A call that had not returned when the recording ended.
+struct OpenCall {
+  ThreadId thread{};
+  NameId name{};
+  SiteId site{};
+  Ns length = 0;
+};
+
+// Launches of one kernel from one place that have no record of having ended.
+struct Unfinished {
+  ProcessId process{};
+  NameId kernel{};  // none if the trace does not say
+  SiteId site{};
+  Int count = 0;
+};
+
 // What the recording tool could see. Without it, a cause is inferred from timing or not checked.
 struct Evidence {
   bool stream_flags = false;
@@ -147,6 +165,7 @@ struct Evidence {
 
 struct Trace {
   Evidence evidence;
+  Ns origin = 0;  // of all times, in nanoseconds since 1970; 0 if unknown
   Table<NameId, std::string> names;
   Table<ProcessId, Process> processes;
   Table<ThreadId, Thread> threads;
@@ -161,6 +180,8 @@ struct Trace {
   std::vector<Overhead> overheads;  // by start
   // For each node, those that must end before it starts. Some of those may be nodes without work.
   Table<GraphNodeId, std::vector<GraphNodeId>> graph_predecessors;
+  std::vector<OpenCall> open_calls;    // by thread
+  std::vector<Unfinished> unfinished;  // by their first launch
   // What is missing from the recording or wrong with it. Every report shows these.
   std::vector<std::string> warnings;
 

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "analyzer/causes/causes.h"
 #include "analyzer/causes/phrases.h"
 #include "analyzer/causes/queries.h"
@@ -6,13 +8,29 @@ namespace streamcheck {
 namespace {
 
 std::vector<Suspect> find(const Model& model) {
-  return calls_before_last_work(model, [&](const Step& step) {
+  std::vector<Suspect> suspects = calls_before_last_work(model, [&](const Step& step) {
     // Quicker ones are part of the cost of launching, which is short-kernels' to price.
     const bool slow = step.call &&
                       (step.kind == CallKind::kOther || step.kind == CallKind::kContextDestroy) &&
                       step.wait == Wait::kNothing && step.head >= dispatch_limit(model, step) / 2;
     return slow && idle_time(model, step, step.start, step.end) > 0 ? Edit::kRemoved : Edit::kNone;
   });
+  // A graph is uploaded at its first launch, so hoisting its instantiation speeds that up too.
+  std::vector<Suspect> uploads;
+  for (const StepId id : model.program.steps.ids()) {
+    const Step& step = model.program.steps[id];
+    if (step.kind != CallKind::kGraphLaunch || !step.previous) continue;
+    const CallId before = model.program.steps[step.previous].call;
+    if (before &&
+        model.trace().names[model.trace().calls[before].name].find("GraphInstantiate") !=
+            std::string::npos &&
+        std::ranges::binary_search(suspects, step.previous, {}, &Suspect::step)) {
+      uploads.push_back({id, Edit::kTypicalCost, 0, step.previous});
+    }
+  }
+  suspects.insert(suspects.end(), uploads.begin(), uploads.end());
+  std::ranges::sort(suspects, {}, &Suspect::step);
+  return suspects;
 }
 
 Advice advise(const Case& found) {

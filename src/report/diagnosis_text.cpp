@@ -17,6 +17,50 @@ constexpr std::size_t kMostSites = 3;
 // A range narrower than this share of the window is shown as one figure.
 constexpr double kNarrowRange = 0.05;
 
+// What gains are measured against: the window, or one step of the steady state.
+class Scale {
+ public:
+  explicit Scale(Ns length, Int steps = 1) : length_(length), steps_(steps) {}
+
+  bool is_range(const Gain& gain) const {
+    return share(gain.most() - gain.least(), length_) > kNarrowRange;
+  }
+
+  // "about 23.8 ms (75%)"
+  std::string saving(const Gain& gain, bool upper_bound) const {
+    if (is_range(gain)) {
+      return fmt::format("{} to {}{} ({} to {})", time(gain.least()), time(gain.most()), unit(),
+                         percent(gain.least()), percent(gain.most()));
+    }
+    const bool at_most = upper_bound || 2 * gain.low < gain.most();
+    const Ns figure = at_most ? gain.most() : gain.low;
+    return fmt::format("{} {}{} ({})", at_most ? "at most" : "about", time(figure), unit(),
+                       percent(figure));
+  }
+
+  // "this from 31.8 ms to about 8.0 ms (4.0x)"
+  std::string change(const Gain& gain) const {
+    const auto speed_up = [&](Ns saved) { return share(length_, left(saved)); };
+    const std::string before =
+        fmt::format("{} from {} to ", steps_ > 1 ? "a step" : "this", time(length_));
+    if (!is_range(gain))
+      return before + fmt::format("about {} ({:.1f}x)", time(left(gain.low)), speed_up(gain.low));
+    return before + fmt::format("between {} and {} ({:.1f}x to {:.1f}x)", time(left(gain.least())),
+                                time(left(gain.most())), speed_up(gain.least()),
+                                speed_up(gain.most()));
+  }
+
+  std::string time(Ns total) const { return duration_text(total / steps_); }
+
+ private:
+  Ns left(Ns saved) const { return std::max<Ns>(1, length_ - saved); }
+  std::string percent(Ns part) const { return percent_text(std::min(part, length_), length_); }
+  std::string_view unit() const { return steps_ > 1 ? " a step" : ""; }
+
+  Ns length_;
+  Int steps_;
+};
+
 class Writer {
  public:
   Writer(const Report& report, const Diagnosis& diagnosis, const Terminal& terminal, bool all)
@@ -24,87 +68,70 @@ class Writer {
         diagnosis_(diagnosis),
         terminal_(terminal),
         all_(all),
-        length_(report.window.length()) {}
+        whole_(report.window.length()),
+        steady_(report.steady_focus() != nullptr
+                    ? Scale(report.steady_focus()->length(), report.step_count())
+                    : whole_) {}
 
   std::string run() && {
     std::vector<const Finding*> decisive;
     std::vector<const Finding*> set_up;
-    for (const Finding& finding : diagnosis_.findings)
+    for (const Finding& finding : diagnosis_.findings) {
       (diagnosis_.sets_verdict(finding) ? decisive : set_up).push_back(&finding);
+    }
     text_ += terminal_.bold(terminal_.wrap("", verdict(decisive, !set_up.empty())));
+    // With no lasting fault to name, the limit is the answer to why nothing overlaps.
+    const bool limit_first =
+        !diagnosis_.serialized || std::ranges::all_of(diagnosis_.findings, &Finding::paid_once);
+    if (limit_first) add_limit("The limit is");
+
     const std::size_t most = all_ ? diagnosis_.findings.size() : kMostFindings;
     for (const Finding* finding : decisive | std::views::take(most)) add_finding(*finding);
     if (!set_up.empty() && shown_ < most)
-      text_ += '\n' + terminal_.bold("Paid once, whatever the number of rounds:\n");
+      text_ += '\n' + terminal_.bold("Paid once, however long the program runs:\n");
     for (const Finding* finding : set_up | std::views::take(most - shown_)) add_finding(*finding);
-    if (shown_ < diagnosis_.findings.size()) {
-      text_ += fmt::format("\n{} left out; --all shows them.\n",
-                           count_text(static_cast<Int>(diagnosis_.findings.size() - shown_),
-                                      "smaller finding is", "smaller findings are"));
+    if (const auto rest = static_cast<Int>(diagnosis_.findings.size() - shown_); rest > 0) {
+      text_ += fmt::format("\n{} left out; --all shows everything.\n",
+                           count_text(rest, "smaller finding is", "smaller findings are"));
     }
-    add_closing();
+    if (!limit_first) add_limit("After these fixes, the limit is");
+    add_caveats();
     return std::move(text_);
   }
 
  private:
-  bool is_range(const Gain& gain) const {
-    return share(gain.most() - gain.least(), length_) > kNarrowRange;
-  }
-
   std::string verdict(const std::vector<const Finding*>& findings, bool has_set_up) const {
-    const Gain& gain = diagnosis_.decisive;
     if (!diagnosis_.serialized) {
-      return fmt::format(
-          "Nothing to gain{}: {}.", has_set_up ? " in the steady state" : "",
-          findings.empty()
-              ? "no fix that streamcheck can check would save even 1%"
-              : fmt::format("all fixes together would save at most {} ({})",
-                            duration_text(gain.most()), percent_text(gain.most(), length_)));
+      return fmt::format("Nothing to gain{}: {}.", has_set_up ? " in the steady state" : "",
+                         findings.empty() ? "no fix that streamcheck can check would save even 1%"
+                                          : "all fixes together would save " +
+                                                steady_.saving(diagnosis_.decisive, true));
     }
-    const auto speed_up = [&](Ns saved) {
-      return share(length_, std::max<Ns>(1, length_ - saved));
-    };
     const bool bound = std::ranges::any_of(
         findings, [](const Finding* finding) { return finding->advice.upper_bound; });
-    const std::string outcome =
-        is_range(gain) ? fmt::format("between {} and {} ({:.1f}x to {:.1f}x)",
-                                     duration_text(length_ - gain.least()),
-                                     duration_text(length_ - gain.most()), speed_up(gain.least()),
-                                     speed_up(gain.most()))
-                       : fmt::format("about {} ({:.1f}x)", duration_text(length_ - gain.low),
-                                     speed_up(gain.low));
     return fmt::format(
-        "Serialized. Fixing the {} below {} take this from {} to {}{}.",
+        "Serialized. Fixing the {} below {} take {}.",
         findings.size() == 1 ? "finding" : fmt::format("{} findings", findings.size()),
-        bound ? "could" : "should", duration_text(length_), outcome, bound ? ", at best" : "");
-  }
-
-  std::string amount(const Gain& gain, bool upper_bound) const {
-    if (is_range(gain)) {
-      return fmt::format("{} to {} ({} to {})", duration_text(gain.least()),
-                         duration_text(gain.most()), percent_text(gain.least(), length_),
-                         percent_text(gain.most(), length_));
-    }
-    const Ns figure = 2 * gain.low < gain.most() ? gain.most() : gain.low;
-    return fmt::format("{} {} ({})", upper_bound || figure != gain.low ? "at most" : "about",
-                       duration_text(figure), percent_text(figure, length_));
+        bound ? "could at best" : "should", steady_.change(diagnosis_.decisive));
   }
 
   std::string saving(const Finding& finding) const {
+    const Scale& scale = finding.paid_once ? whole_ : steady_;
     const bool bound = finding.advice.upper_bound;
-    std::string text = amount(finding.gain, bound);
     if (!finding.hidden_by.empty()) {
-      text = fmt::format("{} once the other findings are fixed too, {} above all; alone, {}",
-                         amount(finding.marginal, bound), finding.hidden_by,
-                         finding.gain.most() > 0 ? duration_text(finding.gain.most()) : "nothing");
-    } else if (const Int steps = std::ssize(report_.window.steps);
-               steps > 1 && !finding.paid_once) {
+      return fmt::format("{}, but only if {} is fixed too; alone, {}",
+                         scale.saving(finding.marginal, bound), finding.hidden_by,
+                         finding.gain.most() > 0 ? scale.time(finding.gain.most()) : "nothing");
+    }
+    std::string text = scale.saving(finding.gain, bound);
+    if (finding.paid_once) {
+      text += ", once";
+    } else if (const Int steps = std::ssize(report_.window.steps); steps > 1) {
       text += fmt::format(", or {} a step", duration_text(finding.gain.low / steps));
     }
-    if (finding.paid_once) text += ", once";
-    if (finding.gain_without_recorder && finding.hidden_by.empty()) {
+    if (finding.gain_without_recorder) {
       text += fmt::format("; about {} when not being recorded",
-                          duration_text(*finding.gain_without_recorder));
+                          scale.time(*finding.gain_without_recorder));
     }
     return text;
   }
@@ -144,12 +171,14 @@ class Writer {
     text_ += fmt::format("   more:     streamcheck explain {}\n", finding.cause);
   }
 
-  void add_closing() {
+  void add_limit(std::string_view lead) {
     const Limit& limit = diagnosis_.limits.front();
     text_ += '\n';
-    text_ += terminal_.wrap("", fmt::format("The limit{} is {}: {}",
-                                            diagnosis_.findings.empty() ? "" : " after these fixes",
-                                            limit.cause, limit.text));
+    text_ += terminal_.wrap("", fmt::format("{} {}: {}", lead, limit.cause, limit.text));
+  }
+
+  void add_caveats() {
+    const Ns length = report_.window.length();
     text_ += '\n';
     if (lacks_lines_)
       text_ += terminal_.wrap("hint: ",
@@ -166,17 +195,18 @@ class Writer {
     }
     text_ +=
         terminal_.wrap("model: ", fmt::format("the unchanged replay takes {} of the recorded time; "
-                                              "{} is unexplained; recording cost about {}",
-                                              percent_text(diagnosis_.replay, length_),
-                                              percent_text(diagnosis_.unexplained, length_),
-                                              percent_text(diagnosis_.recorder_cost, length_)));
+                                              "{} is unexplained; recording added {}",
+                                              percent_text(diagnosis_.replay, length),
+                                              percent_text(diagnosis_.unexplained, length),
+                                              percent_text(diagnosis_.recorder_cost, length)));
   }
 
   const Report& report_;
   const Diagnosis& diagnosis_;
   const Terminal& terminal_;
   bool all_;
-  Ns length_;
+  Scale whole_;
+  Scale steady_;
   std::string text_;
   std::size_t shown_ = 0;
   bool lacks_lines_ = false;

@@ -35,7 +35,7 @@ Json site_json(const Site& site, Int calls) {
 }
 
 Json finding_json(const Report& report, const Finding& finding) {
-  const Int steps = std::ssize(report.window.steps);
+  const Int steps = report.step_count();
   return {{"cause", finding.cause},
           {"gain_ns", finding.gain.low},
           {"gain_low_ns", finding.gain.least()},
@@ -69,6 +69,11 @@ void add_diagnosis(const Report& report, const Diagnosis& diagnosis, Json& json)
   json["combined_gain_low_ns"] = diagnosis.combined.least();
   json["combined_gain_high_ns"] = diagnosis.combined.most();
   json["steady_state"] = diagnosis.steady;
+  if (const auto& found = diagnosis.steps) {
+    json["steps"] = {{"count", report.step_count()},
+                     {"median_ns", found->median_step},
+                     {"warm_up_ns", found->from}};
+  }
   json["steady_gain_ns"] = diagnosis.decisive.low;
   json["limits"] = array_of(diagnosis.limits, [](const Limit& limit) {
     return Json{{"cause", limit.cause}, {"utilization", limit.utilization}, {"text", limit.text}};

@@ -59,6 +59,12 @@ std::string heading(const Report& report, const Terminal& terminal) {
                     ? ", copies and kernels " + percent_text(device.copy_kernel, device.busy)
                     : ""));
   }
+  if (const SteadyState* steady = report.steady_focus()) {
+    text += terminal.wrap(
+        "", fmt::format("Steady state: {} of {} each, after {} of warm-up",
+                        count_text(steady->steps, "step"), duration_text(steady->mean_step()),
+                        duration_text(steady->from)));
+  }
   return text;
 }
 

@@ -12,6 +12,8 @@ namespace {
 
 constexpr std::size_t kMostRows = 8;
 constexpr std::size_t kLongestLabel = 28;
+// Few enough to see what happens within one.
+constexpr Ns kStepsDrawn = 4;
 
 struct Glyphs {
   std::string_view kernel;
@@ -45,9 +47,13 @@ std::string draw_timeline(const Report& report, const Terminal& terminal) {
   label_width = std::min(label_width, kLongestLabel);
   const auto cells = static_cast<Ns>(terminal.width - label_width - 4);
   const Glyphs glyphs = terminal.unicode ? Glyphs{"█", "▒"} : Glyphs{"#", "="};
-  const Ns length = report.window.length();
+  const SteadyState* steady = report.steady_focus();
+  const Ns from = steady != nullptr ? steady->from + steady->mean_step() * (steady->steps / 2) : 0;
+  const Ns length = steady != nullptr
+                        ? steady->mean_step() * std::min(kStepsDrawn, steady->steps / 2)
+                        : report.window.length();
   const auto edge = [&](Ns index) {
-    return length / cells * index + length % cells * index / cells;
+    return from + length / cells * index + length % cells * index / cells;
   };
 
   std::string text;
@@ -58,11 +64,14 @@ std::string draw_timeline(const Report& report, const Terminal& terminal) {
     text += '\n';
   }
   const std::string end = duration_text(length);
+  const std::string start =
+      steady != nullptr ? count_text(length / steady->mean_step(), "steady step") : "0";
   const std::string legend =
       fmt::format("{} kernel  {} copy  {} brief", glyphs.kernel, glyphs.copy, glyphs.brief);
-  const std::size_t spare = cells - std::min<std::size_t>(cells, 1 + columns(legend) + end.size());
-  text += fmt::format("{:{}}0{:{}}{}{:{}}{}\n", "", label_width + 4, "", spare / 2, legend, "",
-                      spare - spare / 2, end);
+  const std::size_t spare =
+      cells - std::min<std::size_t>(cells, start.size() + columns(legend) + end.size());
+  text += fmt::format("{:{}}{}{:{}}{}{:{}}{}\n", "", label_width + 4, start, "", spare / 2, legend,
+                      "", spare - spare / 2, end);
   if (const std::size_t more = report.overlap.streams.size() - rows.size(); more > 0) {
     text += fmt::format("  and {}\n", count_text(static_cast<Int>(more), "less busy stream"));
   }

@@ -64,6 +64,7 @@ void store_symbols(const std::filesystem::path& trace) {
     for_each_row<FrameRow>(db, add);
     for_each_row<PythonFrameRow>(db, add);
     for_each_row<ShapeRow>(db, [&](const ShapeRow& shape) { kernels.add(shape.name); });
+    for_each_row<LaunchedRow>(db, [&](const LaunchedRow& row) { kernels.add(row.kernel); });
   }
   TraceWriter writer(trace);
   locate_all(stacks, /*trust_paths=*/true, [&](const SymbolRow& row) {

@@ -7,6 +7,7 @@ CREATE TABLE processes (
   process INTEGER PRIMARY KEY,
   pid INTEGER NOT NULL,
   command TEXT NOT NULL,           -- the program's name, without its arguments
+  rank INTEGER,                    -- in a torchrun, MPI or Slurm job
   origin INTEGER NOT NULL,         -- nanoseconds since 1970; the same for all processes of a file
   cupti_version INTEGER NOT NULL,  -- 0 if CUPTI did not start
   complete INTEGER NOT NULL        -- the end marker: 1 once the last records were written
@@ -67,6 +68,16 @@ CREATE TABLE calls (
   bytes INTEGER,                 -- of an allocation
   result INTEGER NOT NULL,       -- the CUresult
   repeats INTEGER NOT NULL       -- a polling loop is one row, from its first query to its last
+);
+
+-- The calls, and the polling loops, that threads had been in for a while at the last write.
+CREATE TABLE open_calls (
+  process INTEGER NOT NULL,
+  thread INTEGER NOT NULL,
+  start INTEGER NOT NULL,
+  duration INTEGER NOT NULL,  -- so far
+  api INTEGER NOT NULL,
+  stack INTEGER
 );
 
 -- What launches of a kernel have in common.
@@ -193,6 +204,9 @@ CREATE TABLE python_frames (
   file TEXT NOT NULL,
   line INTEGER NOT NULL
 );
+
+-- The kernel that the launches with this stack asked for, whether or not it ever ran.
+CREATE TABLE launched (process INTEGER NOT NULL, stack INTEGER NOT NULL, kernel TEXT NOT NULL);
 
 -- Filled by `streamcheck run`: the text of the lines where the program's own code calls CUDA.
 CREATE TABLE sources (file TEXT NOT NULL, line INTEGER NOT NULL, text TEXT NOT NULL);

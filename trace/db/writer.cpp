@@ -23,6 +23,11 @@ void TraceWriter::mark_complete(Int process) {
   db_.prepare("UPDATE processes SET complete = 1 WHERE process = ?").run(process);
 }
 
+void TraceWriter::clear_open_calls() {
+  begin();
+  db_.execute("DELETE FROM open_calls");
+}
+
 void TraceWriter::absorb(const std::filesystem::path& other) {
   // Writable, so that a commit that the process died in is rolled back.
   const Database source(other, Database::Access::kWrite);

@@ -32,6 +32,9 @@ class TraceWriter {
   // Writes a process's end marker.
   void mark_complete(Int process);
 
+  // Removes the open calls, before the rows that replace them.
+  void clear_open_calls();
+
   // Moves in the processes of another trace file, under new numbers and on this file's clock.
   void absorb(const std::filesystem::path& other);
 

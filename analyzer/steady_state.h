@@ -1,0 +1,26 @@
+#pragma once
+
+// Finds the step that a program repeats, without help from NVTX, and where its warm-up ends.
+
+#include <optional>
+
+#include "analyzer/graph/program.h"
+
+namespace streamcheck {
+
+struct SteadyState {
+  StepId first{};  // the first step of the program that is past warm-up
+  Ns from = 0;
+  Ns until = 0;
+  Int steps = 0;        // between those two times
+  Int other_steps = 0;  // those of the warm-up, and the last, whose end is not marked
+  Ns median_step = 0;
+
+  Ns mean_step() const { return (until - from) / steps; }
+  // How long the run would be if it were all steady.
+  Ns length() const { return mean_step() * (steps + other_steps); }
+};
+
+std::optional<SteadyState> find_steady_state(const Program& program);
+
+}  // namespace streamcheck

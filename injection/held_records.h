@@ -1,0 +1,39 @@
+#pragma once
+
+// CUPTI hands a buffer over only when all work in it has ended, so one long kernel holds back the
+// records of everything around it, and a killed run would lose them. A forced flush is no way out:
+// the unfinished records would never come again. But the buffers are our memory, so the writer
+// copies those that are overdue and takes the records that are ready.
+//
+// CUPTI may be writing meanwhile. A record therefore counts as ready only when two copies in a row
+// have the same bytes.
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <set>
+#include <vector>
+
+#include "injection/activity_buffers.h"
+
+namespace streamcheck::injection {
+
+class HeldRecords {
+ public:
+  // `take` returns false for a record whose work has not ended.
+  void look_at(const Cupti& cupti, HeldCopy copy,
+               const std::function<bool(const CUpti_Activity&)>& take);
+
+  // For a buffer that CUPTI has now handed over: the offsets of the records that were taken early.
+  std::set<std::size_t> release(std::uint64_t serial);
+
+ private:
+  struct Held {
+    std::vector<std::uint8_t> last_copy;
+    std::set<std::size_t> taken;
+  };
+  std::map<std::uint64_t, Held> held_;
+};
+
+}  // namespace streamcheck::injection
