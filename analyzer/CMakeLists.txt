@@ -1,10 +1,12 @@
 add_library(streamcheck_analyzer STATIC
   candidates.cpp
   diagnosis.cpp
+  job.cpp
   limits.cpp
   overlap.cpp
   pricer.cpp
   steady_state.cpp
+  sweep.cpp
   window.cpp
   wording.cpp
   causes/alloc_in_loop.cpp

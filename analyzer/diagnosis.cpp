@@ -33,7 +33,7 @@ Fixes without(Fixes fixes, const Candidate* one) {
 // A hidden cause is worth the mean of what it gains alone and what it adds to the rest.
 Ns worth(Ns alone, Ns marginal) { return std::max(alone, (alone + marginal) / 2); }
 
-Finding describe(const Model& model, const Candidate& candidate) {
+Finding describe(const Model& model, const Candidate& candidate, StepId warm_up_end) {
   Case found{.model = model, .suspects = candidate.suspects, .worst = {}};
   std::map<SiteId, SiteUse> sites;
   const auto site_id = [&](const Suspect& suspect) {
@@ -52,12 +52,14 @@ Finding describe(const Model& model, const Candidate& candidate) {
   for (const auto& [id, use] : sites) finding.sites.push_back(use);
   std::ranges::stable_sort(finding.sites, std::greater(), &SiteUse::cost);
 
-  // The evidence is about the site that is shown first. Of instances that are alike, the earliest.
+  // The evidence is about the site that is shown first, and past the warm-up if it can be. Of
+  // instances that are alike, the earliest.
   Ns worst = -1;
   for (const Suspect& suspect : candidate.suspects) {
-    if (suspect.part_of || site_id(suspect) != finding.sites.front().site ||
-        suspect.cost <= worst + worst / 4)
-      continue;
+    if (suspect.part_of || site_id(suspect) != finding.sites.front().site) continue;
+    const bool first_steady =
+        !candidate.paid_once && found.worst < warm_up_end && suspect.step >= warm_up_end;
+    if (!first_steady && suspect.cost <= worst + worst / 4) continue;
     worst = suspect.cost;
     found.worst = suspect.step;
   }
@@ -70,10 +72,9 @@ class Diagnoser {
  public:
   Diagnoser(const Model& model, bool find_steps)
       : model_(model), pricer_(model, /*without_recorder=*/false) {
-    if (find_steps) result_.steps = find_steady_state(model.program);
+    if (find_steps) result_.steps = find_steady_state(model);
     result_.steady = result_.steps || repeats_itself(model);
-    for (Candidate& candidate :
-         find_candidates(model, result_.steps ? result_.steps->first : StepId(0))) {
+    for (Candidate& candidate : find_candidates(model, warm_up_end())) {
       fixes_.push_back(keep(std::move(candidate)));
     }
   }
@@ -92,6 +93,8 @@ class Diagnoser {
   }
 
  private:
+  StepId warm_up_end() const { return result_.steps ? result_.steps->first : StepId(0); }
+
   const Candidate* keep(Candidate candidate) {
     return &candidates_.emplace_back(std::move(candidate));
   }
@@ -182,7 +185,7 @@ class Diagnoser {
     result_.recorder_cost =
         std::max<Ns>(0, result_.replay - untraced.replayed({}, Estimate::kLow).length);
     for (const Candidate* fix : ranked) {
-      Finding finding = describe(model_, *fix);
+      Finding finding = describe(model_, *fix, warm_up_end());
       finding.gain = pricer_.gain({fix});
       finding.marginal = marginal(fix);
       if (finding.marginal.most() > 2 * finding.gain.most()) finding.hidden_by = hider(fix);

@@ -33,6 +33,10 @@ struct Finding {
   bool paid_once = false;
   Int calls = 0;
   std::vector<SiteUse> sites{};  // the costliest first
+  // Where the findings of several traces are merged: how many have it, and, if the trace that the
+  // report is about does not, the one that its figures are from.
+  Int traces = 1;
+  std::string elsewhere{};
 };
 
 struct NotChecked {
@@ -56,7 +60,9 @@ struct Diagnosis {
   std::vector<NotChecked> not_checked{};
   std::vector<std::string> warnings{};
 
-  bool sets_verdict(const Finding& finding) const { return !steady || !finding.paid_once; }
+  bool sets_verdict(const Finding& finding) const {
+    return finding.elsewhere.empty() && (!steady || !finding.paid_once);
+  }
 };
 
 Diagnosis diagnose(const Trace& trace, const Window& window);

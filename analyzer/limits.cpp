@@ -39,18 +39,26 @@ std::string engine_text(const Model& model, const Resource& engine, double busy)
 
 }  // namespace
 
+std::optional<Limit> sharing_limit(double contended) {
+  if (contended <= kSharing) return std::nullopt;
+  return Limit{
+      kSharedGpu, contended,
+      fmt::format("several processes or contexts want the same GPU {:.0f}% of the time, and it "
+                  "serves them in turn. Give each its own GPU, or run them under MPS.",
+                  100 * contended)};
+}
+
 std::vector<Limit> find_limits(const Model& model, const Replay& fixed) {
   const auto length = static_cast<double>(std::max<Ns>(1, fixed.length));
   Limit sms{.cause = kGpuFull};
   Limit engine{.cause = kCopyEngineBusy};
-  Limit shared{.cause = kSharedGpu};
+  double contended = 0;
   for (const ResourceId id : fixed.use.ids()) {
     const Resource& resource = model.resources.all()[id];
     const double filled = fixed.use[id].filled / length;
     if (resource.kind == ResourceKind::kSms) {
       sms.utilization = std::max(sms.utilization, filled);
-      shared.utilization =
-          std::max(shared.utilization, static_cast<double>(fixed.use[id].contended) / length);
+      contended = std::max(contended, static_cast<double>(fixed.use[id].contended) / length);
     } else if (resource.kind == ResourceKind::kCopyEngine && filled > engine.utilization) {
       engine.utilization = filled;
       engine.text = engine_text(model, resource, filled);
@@ -61,14 +69,8 @@ std::vector<Limit> find_limits(const Model& model, const Replay& fixed) {
       "once. Only "
       "faster kernels, or fewer, will help.",
       100 * sms.utilization);
-  shared.text = fmt::format(
-      "several processes or contexts want the same GPU {:.0f}% of the time, and it serves them in "
-      "turn. Give "
-      "each its own GPU, or run them under MPS.",
-      100 * shared.utilization);
-
   std::vector<Limit> limits;
-  if (shared.utilization > kSharing) limits.push_back(shared);
+  if (const auto shared = sharing_limit(contended)) limits.push_back(*shared);
   if (sms.utilization > kBinding) limits.push_back(sms);
   if (engine.utilization > kBinding) limits.push_back(engine);
   std::ranges::stable_sort(limits, std::greater(), &Limit::utilization);

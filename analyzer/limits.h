@@ -3,6 +3,7 @@
 // What bounds a program once its findings are fixed. No change of streams helps against these.
 
 #include <array>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,6 +23,9 @@ struct Limit {
   double utilization = 0;
   std::string text{};
 };
+
+// Empty unless the share of the time for which several want the GPU is large enough to matter.
+std::optional<Limit> sharing_limit(double contended);
 
 // The one that binds most comes first. Never empty.
 std::vector<Limit> find_limits(const Model& model, const Replay& fixed);

@@ -1,59 +1,12 @@
 #include "analyzer/overlap.h"
 
 #include <algorithm>
-#include <functional>
 #include <limits>
 #include <map>
-#include <queue>
 #include <utility>
 
 namespace streamcheck {
 namespace {
-
-Int& count_of(WorkCounts& counts, OpKind kind) {
-  if (kind == OpKind::kKernel) return counts.kernels;
-  return kind == OpKind::kCopy ? counts.copies : counts.memsets;
-}
-
-// Sweeps one device's work, which is added in order of start.
-class Sweep {
- public:
-  void add(Ns start, Ns end, OpKind kind) {
-    run_until(start);
-    ++count_of(result_, kind);
-    ++count_of(running_, kind);
-    ends_.emplace(end, kind);
-  }
-
-  DeviceOverlap finish(DeviceId device) {
-    run_until(std::numeric_limits<Ns>::max());
-    result_.device = device;
-    return result_;
-  }
-
- private:
-  void run_until(Ns time) {
-    for (; !ends_.empty() && ends_.top().first <= time; ends_.pop()) {
-      advance(ends_.top().first);
-      --count_of(running_, ends_.top().second);
-    }
-    advance(time);
-  }
-
-  void advance(Ns time) {
-    const Ns passed = time - std::exchange(now_, time);
-    if (!ends_.empty()) result_.busy += passed;
-    if (running_.kernels > 1) result_.kernel_kernel += passed;
-    if (running_.kernels > 0 && running_.copies > 0) result_.copy_kernel += passed;
-    if (running_.copies > 1) result_.copy_copy += passed;
-  }
-
-  using End = std::pair<Ns, OpKind>;
-  std::priority_queue<End, std::vector<End>, std::greater<>> ends_;
-  WorkCounts running_;
-  DeviceOverlap result_;
-  Ns now_ = 0;
-};
 
 Int saturating_sum(Int a, Int b) { return std::min(a, std::numeric_limits<Int>::max() - b) + b; }
 
@@ -75,6 +28,11 @@ std::vector<WorkTotal> longest_first(std::vector<WorkTotal> totals) {
 
 }  // namespace
 
+Interval interval_of(const Trace& trace, const Window& window, const Operation& op) {
+  return {window.local(op.start), window.local(op.end), op.kind,
+          op.shape && trace.shapes[op.shape].communication};
+}
+
 Overlap measure_overlap(const Trace& trace, const Window& window) {
   Table<DeviceId, Sweep> sweeps(trace.devices.size());
   Table<StreamId, StreamUse> streams(trace.streams.size());
@@ -83,12 +41,13 @@ Overlap measure_overlap(const Trace& trace, const Window& window) {
   for (const OpId id : trace.ops.ids()) {
     const Operation& op = trace.ops[id];
     if (!window.holds(trace, op)) continue;
-    const Ns start = window.local(op.start);
-    const Ns end = window.local(op.end);
-    sweeps[trace.device_of(op.stream)].add(start, end, op.kind);
+    const Interval work = interval_of(trace, window, op);
+    const Ns start = work.start;
+    const Ns end = work.end;
+    sweeps[trace.device_of(op.stream)].add(work);
     StreamUse& use = streams[op.stream];
     use.stream = op.stream;
-    ++count_of(use, op.kind);
+    ++use.of(op.kind);
     use.busy.add(start, end);
     if (op.kind == OpKind::kKernel)
       add_to(kernels[trace.shapes[op.shape].name], id, end - start, 0);
@@ -100,8 +59,8 @@ Overlap measure_overlap(const Trace& trace, const Window& window) {
 
   Overlap overlap;
   for (const DeviceId device : sweeps.ids()) {
-    const DeviceOverlap figures = sweeps[device].finish(device);
-    if (figures.kernels + figures.copies + figures.memsets > 0) overlap.devices.push_back(figures);
+    const DeviceOverlap figures{sweeps[device].finish(), device};
+    if (figures.total() > 0) overlap.devices.push_back(figures);
   }
   for (StreamUse& use : streams) {
     if (use.stream) overlap.streams.push_back(std::move(use));

@@ -5,22 +5,13 @@
 #include <vector>
 
 #include "analyzer/intervals.h"
+#include "analyzer/sweep.h"
 #include "analyzer/window.h"
 
 namespace streamcheck {
 
-struct WorkCounts {
-  Int kernels = 0;
-  Int copies = 0;
-  Int memsets = 0;
-};
-
-struct DeviceOverlap : WorkCounts {
+struct DeviceOverlap : Concurrency {
   DeviceId device{};
-  Ns busy = 0;           // any kernel, copy or memset
-  Ns kernel_kernel = 0;  // two or more kernels
-  Ns copy_kernel = 0;    // a copy and a kernel
-  Ns copy_copy = 0;      // two or more copies
 };
 
 struct StreamUse : WorkCounts {
@@ -44,6 +35,9 @@ struct Overlap {
   std::vector<WorkTotal> kernels;  // by total time, the longest first, like the copies
   std::vector<WorkTotal> copies;
 };
+
+// On the window's clock.
+Interval interval_of(const Trace& trace, const Window& window, const Operation& op);
 
 Overlap measure_overlap(const Trace& trace, const Window& window);
 

@@ -40,7 +40,7 @@ std::vector<WorkId> launches(const Program& program) {
   Table<ProcessId, std::vector<WorkId>> kernels(trace.processes.size());
   for (const WorkId id : program.work.ids()) {
     const Operation& op = program.op(id);
-    if (op.shape) kernels[trace.contexts[trace.streams[op.stream].context].process].push_back(id);
+    if (op.shape) kernels[trace.process_of(op.stream)].push_back(id);
   }
   return std::move(*std::ranges::max_element(kernels, {}, &std::vector<WorkId>::size));
 }
@@ -67,7 +67,8 @@ Marker best_marker(const Program& program, const std::vector<WorkId>& kernels) {
 
 }  // namespace
 
-std::optional<SteadyState> find_steady_state(const Program& program) {
+std::optional<SteadyState> find_steady_state(const Model& model) {
+  const Program& program = model.program;
   const std::vector<WorkId> kernels = launches(program);
   Marker marker = best_marker(program, kernels);
   if (marker.covered == 0 ||
@@ -99,12 +100,15 @@ std::optional<SteadyState> find_steady_state(const Program& program) {
   for (std::size_t i = first; i + 1 < starts.size(); ++i)
     lengths.push_back(starts[i + 1] - starts[i]);
   if (later_mean == 0 || lengths.size() + 1 < kFewestSteps) return std::nullopt;
-  return SteadyState{.first = program.work[kernels[at[first]]].step,
-                     .from = starts[first],
-                     .until = starts.back(),
-                     .steps = std::ssize(lengths),
-                     .other_steps = static_cast<Int>(first) + 1,
-                     .median_step = median(lengths)};
+  return SteadyState{
+      .first = program.work[kernels[at[first]]].step,
+      .from = starts[first],
+      .until = starts.back(),
+      .steps = std::ssize(lengths),
+      .other_steps = static_cast<Int>(first) + 1,
+      .median_step = median(lengths),
+      .busy = model.busy[model.trace().device_of(program.op(kernels[at[first]]).stream)].within(
+          starts[first], starts.back())};
 }
 
 }  // namespace streamcheck

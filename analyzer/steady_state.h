@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "analyzer/graph/program.h"
+#include "analyzer/graph/model.h"
 
 namespace streamcheck {
 
@@ -15,12 +15,13 @@ struct SteadyState {
   Int steps = 0;        // between those two times
   Int other_steps = 0;  // those of the warm-up, and the last, whose end is not marked
   Ns median_step = 0;
+  Ns busy = 0;  // of its GPU, between those two times
 
   Ns mean_step() const { return (until - from) / steps; }
   // How long the run would be if it were all steady.
   Ns length() const { return mean_step() * (steps + other_steps); }
 };
 
-std::optional<SteadyState> find_steady_state(const Program& program);
+std::optional<SteadyState> find_steady_state(const Model& model);
 
 }  // namespace streamcheck

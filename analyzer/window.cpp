@@ -14,10 +14,6 @@ namespace {
 
 using Span = Window::Span;
 
-Ns issue_time(const Trace& trace, const Operation& op) {
-  return op.call ? std::min(trace.calls[op.call].start, op.start) : op.start;
-}
-
 // The last span that starts at or before the time, or else the first.
 template <class Spans>
 auto span_at(Spans& spans, Ns time) {

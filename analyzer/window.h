@@ -3,6 +3,7 @@
 // The part of a trace that a report is about. It has a clock of its own, which starts at 0 and
 // stands still between the instances of a repeated range.
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -37,6 +38,11 @@ struct Window {
   // True for work issued in the window, and for earlier work that runs into it.
   bool holds(const Trace& trace, const Operation& op) const;
 };
+
+// When the call that issued it began, or else when it started.
+inline Ns issue_time(const Trace& trace, const Operation& op) {
+  return op.call ? std::min(trace.calls[op.call].start, op.start) : op.start;
+}
 
 // Throws if the trace, or the part of it asked for, has no GPU work.
 Window choose_window(const Trace& trace, const WindowRequest& request);

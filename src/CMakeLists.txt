@@ -3,15 +3,21 @@ add_library(streamcheck_command STATIC
   log.cpp
   time_argument.cpp
   commands/demo.cpp
+  commands/doctor.cpp
   commands/explain.cpp
   commands/files.cpp
   commands/report.cpp
   commands/run.cpp
   launch/installation.cpp
+  launch/probe.cpp
   launch/process.cpp
   launch/recording.cpp
   report/diagnosis_text.cpp
+  report/ending.cpp
+  report/job_text.cpp
   report/json.cpp
+  report/make_report.cpp
+  report/site_text.cpp
   report/terminal.cpp
   report/text.cpp
   report/timeline.cpp

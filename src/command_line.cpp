@@ -5,6 +5,7 @@
 
 #include "analyzer/wording.h"
 #include "src/commands/commands.h"
+#include "src/launch/probe.h"
 #include "src/log.h"
 #include "src/time_argument.h"
 #include "trace/error.h"
@@ -101,6 +102,12 @@ int run_command_line(int argc, char** argv) {
       "demo", "Record an example and explain it; without a GPU, a stored recording.");
   demo->footer("Example:\n  streamcheck demo");
 
+  bool probe = false;
+  CLI::App* doctor =
+      app.add_subcommand("doctor", "Check that this machine can record, and say how to mend it.");
+  doctor->add_flag("--probe", probe)->group("");
+  doctor->footer("Example:\n  streamcheck doctor");
+
   reject_unknown_command(app, argc, argv);
   const int ours = start_of_program(*run, argc, argv);
   try {
@@ -121,6 +128,7 @@ int run_command_line(int argc, char** argv) {
   if (*report) return report_command(report_options);
   if (*explain) return explain_command(cause);
   if (*demo) return demo_command();
+  if (*doctor) return probe ? run_probe() : doctor_command();
   std::cerr << app.help();
   return kBadUsageOrInput;
 }

@@ -186,6 +186,7 @@ struct Trace {
   std::vector<std::string> warnings;
 
   DeviceId device_of(StreamId stream) const { return contexts[streams[stream].context].device; }
+  ProcessId process_of(StreamId stream) const { return contexts[streams[stream].context].process; }
 };
 
 }  // namespace streamcheck

@@ -11,6 +11,7 @@
 
 namespace streamcheck {
 
+inline constexpr int kCheckFailed = 1;
 inline constexpr int kBadUsageOrInput = 2;
 
 struct RunOptions {
@@ -34,5 +35,7 @@ int report_command(const ReportOptions& options);
 int explain_command(const std::string& cause);
 
 int demo_command();
+
+int doctor_command();
 
 }  // namespace streamcheck

@@ -48,7 +48,8 @@ fs::path newest_here() {
 
 }  // namespace
 
-std::vector<fs::path> choose_traces(const std::vector<std::string>& given) {
+std::vector<fs::path> choose_traces(const std::vector<std::string>& given,
+                                    const std::string& output) {
   std::vector<fs::path> named(given.begin(), given.end());
   if (named.empty()) named.push_back(newest_here());
   std::vector<fs::path> traces;
@@ -56,6 +57,11 @@ std::vector<fs::path> choose_traces(const std::vector<std::string>& given) {
     const std::vector<fs::path> files =
         is_unfinished_run(path) ? parts_in(parts_folder(path)) : std::vector{path};
     traces.insert(traces.end(), files.begin(), files.end());
+  }
+  for (const fs::path& trace : traces) {
+    std::error_code ignored;
+    if (equivalent(trace, output, ignored))
+      throw Error("-o names the trace itself, which would overwrite it");
   }
   return traces;
 }

@@ -10,8 +10,9 @@
 namespace streamcheck {
 
 // The given files, or else the newest trace in the current folder. A run that was cut off before
-// it could gather its parts stands for those.
-std::vector<std::filesystem::path> choose_traces(const std::vector<std::string>& given);
+// it could gather its parts stands for those. Throws if `output` is one of them.
+std::vector<std::filesystem::path> choose_traces(const std::vector<std::string>& given,
+                                                 const std::string& output = {});
 
 // To stdout if `output` is empty or "-". Throws if it cannot all be written.
 void write_result(std::string_view text, const std::string& output = {});

@@ -57,7 +57,8 @@ Supervisor::~Supervisor() {
 }
 
 int Supervisor::run(const std::vector<std::string>& command,
-                    const std::map<std::string, std::string>& variables) const {
+                    const std::map<std::string, std::string>& variables,
+                    const std::string& output) const {
   std::vector<char*> arguments;
   arguments.reserve(command.size() + 1);
   for (const std::string& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
@@ -71,6 +72,12 @@ int Supervisor::run(const std::vector<std::string>& command,
     sigaction(SIGCHLD, &on_child_before_, nullptr);
     sigprocmask(SIG_SETMASK, &mask_before_, nullptr);
     for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
+    if (!output.empty()) {
+      const int file =
+          open(output.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, S_IRUSR | S_IWUSR);
+      dup2(file, STDOUT_FILENO);
+      dup2(file, STDERR_FILENO);
+    }
     execvp(arguments.front(), arguments.data());
     const int error = errno;
     [[maybe_unused]] const auto written = write(failure[1], &error, sizeof error);

@@ -30,9 +30,11 @@ class Supervisor {
   Supervisor(const Supervisor&) = delete;
   Supervisor& operator=(const Supervisor&) = delete;
 
-  // The program shares our stdin, stdout, stderr and process group. Returns its wait status.
+  // The program shares our stdin, stdout, stderr and process group, unless `output` names a file
+  // for its stdout and stderr. Returns its wait status.
   int run(const std::vector<std::string>& command,
-          const std::map<std::string, std::string>& variables) const;
+          const std::map<std::string, std::string>& variables,
+          const std::string& output = {}) const;
 
  private:
   sigset_t held_{};

@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <ranges>
 
 #include "analyzer/statistics.h"
 #include "analyzer/wording.h"
+#include "src/report/site_text.h"
 
 namespace streamcheck {
 namespace {
@@ -76,8 +76,10 @@ class Writer {
   std::string run() && {
     std::vector<const Finding*> decisive;
     std::vector<const Finding*> set_up;
+    std::vector<const Finding*> elsewhere;
     for (const Finding& finding : diagnosis_.findings) {
-      (diagnosis_.sets_verdict(finding) ? decisive : set_up).push_back(&finding);
+      auto& aside = finding.elsewhere.empty() ? set_up : elsewhere;
+      (diagnosis_.sets_verdict(finding) ? decisive : aside).push_back(&finding);
     }
     text_ += terminal_.bold(terminal_.wrap("", verdict(decisive, !set_up.empty())));
     // With no lasting fault to name, the limit is the answer to why nothing overlaps.
@@ -90,6 +92,8 @@ class Writer {
     if (!set_up.empty() && shown_ < most)
       text_ += '\n' + terminal_.bold("Paid once, however long the program runs:\n");
     for (const Finding* finding : set_up | std::views::take(most - shown_)) add_finding(*finding);
+    if (!elsewhere.empty()) text_ += '\n' + terminal_.bold("Only in the other traces:\n");
+    for (const Finding* finding : elsewhere | std::views::take(most)) add_finding(*finding);
     if (const auto rest = static_cast<Int>(diagnosis_.findings.size() - shown_); rest > 0) {
       text_ += fmt::format("\n{} left out; --all shows everything.\n",
                            count_text(rest, "smaller finding is", "smaller findings are"));
@@ -102,7 +106,8 @@ class Writer {
  private:
   std::string verdict(const std::vector<const Finding*>& findings, bool has_set_up) const {
     if (!diagnosis_.serialized) {
-      return fmt::format("Nothing to gain{}: {}.", has_set_up ? " in the steady state" : "",
+      return fmt::format("Nothing to gain{}{}: {}.", has_set_up ? " in the steady state" : "",
+                         report_.files.size() > 1 ? " for this trace" : "",
                          findings.empty() ? "no fix that streamcheck can check would save even 1%"
                                           : "all fixes together would save " +
                                                 steady_.saving(diagnosis_.decisive, true));
@@ -116,6 +121,8 @@ class Writer {
   }
 
   std::string saving(const Finding& finding) const {
+    if (!finding.elsewhere.empty())
+      return fmt::format("about {} in {}", duration_text(finding.gain.low), finding.elsewhere);
     const Scale& scale = finding.paid_once ? whole_ : steady_;
     const bool bound = finding.advice.upper_bound;
     if (!finding.hidden_by.empty()) {
@@ -140,16 +147,10 @@ class Writer {
     const std::size_t most = all_ ? finding.sites.size() : kMostSites;
     for (const SiteUse& use : finding.sites | std::views::take(most)) {
       const Site& site = report_.trace.sites[use.site];
-      text_ += terminal_.wrap(
-          "   --> ", site_text(site) + (finding.sites.size() > 1
-                                            ? fmt::format(" ({})", count_text(use.calls, "call"))
-                                            : ""));
+      text_ += site_lines(
+          site, finding.sites.size() > 1 ? fmt::format(" ({})", count_text(use.calls, "call")) : "",
+          terminal_);
       lacks_lines_ = lacks_lines_ || (site.file.empty() && !site.module.empty());
-      if (site.source.empty()) continue;
-      const std::string lead = fmt::format("   {:>5} | ", site.line);
-      std::string line = lead + fit(site.source, terminal_.width - lead.size());
-      line.erase(line.find_last_not_of(' ') + 1);
-      text_ += line + '\n';
     }
     if (finding.sites.size() > most) {
       text_ += fmt::format("       and {}\n",
@@ -163,6 +164,8 @@ class Writer {
     text_ += terminal_.bold(terminal_.wrap(fmt::format("{}. ", ++shown_),
                                            fmt::format("{}: {}", finding.cause, advice.headline)));
     add_sites(finding);
+    if (report_.files.size() > 1)
+      text_ += fmt::format("   seen in:  {} of {} traces\n", finding.traces, report_.files.size());
     text_ += terminal_.wrap("   saves:    ", saving(finding));
     text_ += terminal_.wrap("   evidence: ",
                             advice.evidence + (advice.inferred ? " (Inferred from timing.)" : ""));
@@ -217,22 +220,6 @@ class Writer {
 std::string diagnosis_text(const Report& report, const Diagnosis& diagnosis,
                            const Terminal& terminal, bool all) {
   return Writer(report, diagnosis, terminal, all).run();
-}
-
-std::string site_text(const Site& site) {
-  if (site.backward && site.file.empty()) return "the backward pass, on PyTorch's autograd thread";
-  std::string text;
-  if (!site.file.empty()) {
-    text = fmt::format("{}:{} in {}", std::filesystem::path(site.file).filename().string(),
-                       site.line, site.function);
-  } else if (!site.function.empty()) {
-    text = fmt::format("{}+{:#x} in {}", site.function, site.offset, site.module);
-  } else if (!site.module.empty()) {
-    text = fmt::format("{}+{:#x}", site.module, site.offset);
-  } else {
-    return "inside " + site.library;
-  }
-  return site.library.empty() ? text : fmt::format("{}, through {}", text, site.library);
 }
 
 }  // namespace streamcheck

@@ -11,7 +11,4 @@ namespace streamcheck {
 std::string diagnosis_text(const Report& report, const Diagnosis& diagnosis,
                            const Terminal& terminal, bool all);
 
-// "pipeline.cu:41 in main", or what is known in place of that.
-std::string site_text(const Site& site);
-
 }  // namespace streamcheck

@@ -1,38 +1,10 @@
 #include "src/report/json.h"
 
-#include <filesystem>
-#include <nlohmann/json.hpp>
-
 #include "analyzer/statistics.h"
+#include "src/report/json_values.h"
 
 namespace streamcheck {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-constexpr int kSchemaVersion = 1;
-
-template <class Items, class Convert>
-Json array_of(const Items& items, Convert convert) {
-  Json array = Json::array();
-  for (const auto& item : items) array.push_back(convert(item));
-  return array;
-}
-
-Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
-Json site_json(const Site& site, Int calls) {
-  return {{"file", or_null(std::filesystem::path(site.file).filename())},
-          {"line", site.file.empty() ? Json() : Json(site.line)},
-          {"function", or_null(site.function)},
-          {"path", or_null(site.file)},
-          {"source", or_null(site.source)},
-          {"module", or_null(site.module)},
-          {"offset", site.file.empty() && !site.module.empty() ? Json(site.offset) : Json()},
-          {"library", or_null(site.library)},
-          {"backward", site.backward},
-          {"calls", calls}};
-}
 
 Json finding_json(const Report& report, const Finding& finding) {
   const Int steps = report.step_count();
@@ -43,16 +15,19 @@ Json finding_json(const Report& report, const Finding& finding) {
           {"marginal_gain_ns", finding.marginal.low},
           {"gain_per_step_ns",
            steps > 1 && !finding.paid_once ? Json(finding.gain.low / steps) : Json()},
-          {"gain_without_recorder_ns",
-           finding.gain_without_recorder ? Json(*finding.gain_without_recorder) : Json()},
+          {"gain_without_recorder_ns", or_null(finding.gain_without_recorder)},
           {"hidden_by", or_null(std::string(finding.hidden_by))},
           {"paid_once", finding.paid_once},
           {"upper_bound", finding.advice.upper_bound},
           {"inferred", finding.advice.inferred},
           {"calls", finding.calls},
+          {"traces", finding.traces},
+          {"trace", finding.elsewhere.empty() ? report.file : finding.elsewhere},
           {"sites", array_of(finding.sites,
                              [&](const SiteUse& use) {
-                               return site_json(report.trace.sites[use.site], use.calls);
+                               Json site = site_json(report.trace.sites[use.site]);
+                               site["calls"] = use.calls;
+                               return site;
                              })},
           {"headline", finding.advice.headline},
           {"evidence", finding.advice.evidence},
@@ -61,7 +36,7 @@ Json finding_json(const Report& report, const Finding& finding) {
 }
 
 void add_diagnosis(const Report& report, const Diagnosis& diagnosis, Json& json) {
-  json["verdict"] = diagnosis.serialized ? "serialized" : "nothing-to-gain";
+  json["verdict"] = report.serialized ? "serialized" : "nothing-to-gain";
   json["replay_ns"] = diagnosis.replay;
   json["findings"] = array_of(
       diagnosis.findings, [&](const Finding& finding) { return finding_json(report, finding); });
@@ -96,19 +71,54 @@ Json total_json(Json json, const WorkTotal& total) {
   return json;
 }
 
+Json concurrency_json(Json json, const Concurrency& figures) {
+  json.update({{"kernels", figures.kernels},
+               {"copies", figures.copies},
+               {"memsets", figures.memsets},
+               {"busy_ns", figures.busy},
+               {"kernel_kernel_ns", figures.kernel_kernel},
+               {"copy_kernel_ns", figures.copy_kernel},
+               {"copy_copy_ns", figures.copy_copy},
+               {"communication_ns", figures.communication},
+               {"hidden_communication_ns", figures.hidden}});
+  return json;
+}
+
+void add_job(const Report& report, Json& json) {
+  json["devices"] = array_of(report.job.devices, [](const JobDevice& use) {
+    return concurrency_json({{"device", use.device.number}, {"name", or_null(use.device.name)}},
+                            use);
+  });
+  const Rank* slowest = &report.job.slowest();
+  json["processes"] = array_of(report.job.ranks, [&](const Rank& rank) {
+    return concurrency_json({{"pid", rank.pid},
+                             {"rank", or_null(rank.number)},
+                             {"trace", report.files[rank.trace]},
+                             {"slowest", &rank == slowest},
+                             {"time_ns", rank.length}},
+                            rank);
+  });
+}
+
+void add_ending(const Ending& ending, Json& json) {
+  const auto place_json = [](const Ending::Place& place, const Json& more) {
+    Json entry{{"pid", place.pid},
+               {"rank", or_null(place.rank)},
+               {"name", or_null(place.name)},
+               {"site", place.site ? site_json(*place.site) : Json()}};
+    entry.update(more);
+    return entry;
+  };
+  json["stuck_calls"] = array_of(ending.calls, [&](const Ending::StuckCall& call) {
+    return place_json(call, {{"thread", call.thread}, {"duration_ns", call.length}});
+  });
+  json["unfinished_kernels"] = array_of(ending.kernels, [&](const Ending::Kernels& kernels) {
+    return place_json(kernels, {{"count", kernels.count}});
+  });
+}
+
 void add_overlap(const Report& report, Json& json) {
   const Trace& trace = report.trace;
-  json["devices"] = array_of(report.overlap.devices, [&](const DeviceOverlap& device) {
-    return Json{{"device", trace.devices[device.device].number},
-                {"name", or_null(trace.devices[device.device].name)},
-                {"kernels", device.kernels},
-                {"copies", device.copies},
-                {"memsets", device.memsets},
-                {"busy_ns", device.busy},
-                {"kernel_kernel_ns", device.kernel_kernel},
-                {"copy_kernel_ns", device.copy_kernel},
-                {"copy_copy_ns", device.copy_copy}};
-  });
   json["streams"] = array_of(report.overlap.streams, [&](const StreamUse& use) {
     const Stream& stream = trace.streams[use.stream];
     return Json{{"stream", stream.number},
@@ -135,6 +145,12 @@ void add_overlap(const Report& report, Json& json) {
 
 }  // namespace
 
+std::string json_report(const Ending& ending) {
+  Json json{{"schema_version", kSchemaVersion}};
+  add_ending(ending, json);
+  return json_text(json);
+}
+
 std::string json_report(const Report& report) {
   Json json{{"schema_version", kSchemaVersion},
             {"trace", report.file},
@@ -143,9 +159,11 @@ std::string json_report(const Report& report) {
     json["steps"] = {{"count", steps.size()}, {"median_ns", median(steps)}};
   }
   if (report.diagnosis) add_diagnosis(report, *report.diagnosis, json);
+  add_job(report, json);
   add_overlap(report, json);
-  json["warnings"] = report.warnings();
-  return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + '\n';
+  add_ending(report.ending, json);
+  json["warnings"] = report.warnings;
+  return json_text(json);
 }
 
 }  // namespace streamcheck

@@ -8,5 +8,7 @@ namespace streamcheck {
 
 // docs/json-report.md has the keys. None may ever be removed or change its meaning.
 std::string json_report(const Report& report);
+// For a run in which no GPU work ever ended.
+std::string json_report(const Ending& ending);
 
 }  // namespace streamcheck

@@ -2,15 +2,19 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "analyzer/diagnosis.h"
+#include "analyzer/job.h"
 #include "analyzer/overlap.h"
 #include "analyzer/window.h"
+#include "src/report/ending.h"
 #include "trace/trace.h"
 
 namespace streamcheck {
 
-// What there is to say about one trace file.
+// What there is to say about a trace file. Of several, it is about the one with the slowest rank,
+// with what the others add.
 struct Report {
   std::string file{};
   Trace trace{};
@@ -18,6 +22,12 @@ struct Report {
   Window window{};
   Overlap overlap{};
   std::optional<Diagnosis> diagnosis{};  // with --why-serialized
+
+  std::vector<std::string> files{};  // all that were read, as Rank::trace counts them
+  Job job{};
+  Ending ending{};
+  bool serialized = false;  // in any of the files
+  std::vector<std::string> warnings{};
 
   // Set where warm-up is so much of the window that the report should speak of the steady state.
   const SteadyState* steady_focus() const {
@@ -33,12 +43,6 @@ struct Report {
     if (diagnosis && diagnosis->steps)
       return diagnosis->steps->steps + diagnosis->steps->other_steps;
     return std::ssize(window.steps);
-  }
-
-  std::vector<std::string> warnings() const {
-    std::vector<std::string> all = trace.warnings;
-    if (diagnosis) all.insert(all.end(), diagnosis->warnings.begin(), diagnosis->warnings.end());
-    return all;
   }
 };
 

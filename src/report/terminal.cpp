@@ -100,6 +100,10 @@ std::string printable(std::string_view text) {
   return safe;
 }
 
+std::string left_out(std::size_t total, std::size_t shown) {
+  return total > shown ? fmt::format("  and {} more (--all shows them)\n", total - shown) : "";
+}
+
 std::size_t columns(std::string_view text) {
   return text.size() - std::ranges::count_if(text, continues);
 }

@@ -22,6 +22,9 @@ struct Terminal {
 // Replaces what a terminal would act on, or what is not UTF-8, with an escape such as \x1b.
 std::string printable(std::string_view text);
 
+// The line that ends a list which was cut short; empty if it was not.
+std::string left_out(std::size_t total, std::size_t shown);
+
 // How many columns printable text takes, at one for each character.
 std::size_t columns(std::string_view text);
 // Printable text of exactly this many columns: cut with "...", or padded.

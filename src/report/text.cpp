@@ -9,6 +9,7 @@
 #include "analyzer/statistics.h"
 #include "analyzer/wording.h"
 #include "src/report/diagnosis_text.h"
+#include "src/report/job_text.h"
 #include "src/report/timeline.h"
 
 namespace streamcheck {
@@ -58,12 +59,19 @@ std::string heading(const Report& report, const Terminal& terminal) {
                 device.copies > 0
                     ? ", copies and kernels " + percent_text(device.copy_kernel, device.busy)
                     : ""));
+    if (device.communication > 0) {
+      text += terminal.wrap(
+          "", fmt::format("Communication takes {}, and {} of it is hidden behind compute",
+                          duration_text(device.communication),
+                          percent_text(device.hidden, device.communication)));
+    }
   }
   if (const SteadyState* steady = report.steady_focus()) {
     text += terminal.wrap(
-        "", fmt::format("Steady state: {} of {} each, after {} of warm-up",
-                        count_text(steady->steps, "step"), duration_text(steady->mean_step()),
-                        duration_text(steady->from)));
+        "", fmt::format("Steady state, after {} of warm-up: {} of {} each, GPU busy {}",
+                        duration_text(steady->from), count_text(steady->steps, "step"),
+                        duration_text(steady->mean_step()),
+                        percent_text(steady->busy, steady->until - steady->from)));
   }
   return text;
 }
@@ -78,10 +86,6 @@ std::string device_table(const Report& report, const Terminal& terminal) {
                         duration_text(device.copy_kernel), duration_text(device.copy_copy));
   }
   return text;
-}
-
-std::string left_out(std::size_t total, std::size_t shown) {
-  return total > shown ? fmt::format("  and {} more (--all shows them)\n", total - shown) : "";
 }
 
 std::string stream_table(const Report& report, const Terminal& terminal, std::size_t most) {
@@ -141,9 +145,10 @@ std::string overlap_tables(const Report& report, const Terminal& terminal, bool 
 }  // namespace
 
 std::string text_report(const Report& report, const Terminal& terminal, bool all) {
-  std::string text = heading(report, terminal);
-  for (const std::string& warning : report.warnings()) text += terminal.wrap("warning: ", warning);
+  std::string text = ranks_text(report, terminal, all) + heading(report, terminal);
+  for (const std::string& warning : report.warnings) text += terminal.wrap("warning: ", warning);
   text += '\n';
+  text += ending_text(report.ending, terminal, all);
   text += draw_timeline(report, terminal);
   text += '\n';
   return text + (report.diagnosis ? diagnosis_text(report, *report.diagnosis, terminal, all)

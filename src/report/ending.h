@@ -1,0 +1,36 @@
+#pragma once
+
+// What was still going on when a recording ended, which for a hung program is the whole story.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "trace/trace.h"
+
+namespace streamcheck {
+
+struct Ending {
+  struct Place {
+    Int pid = 0;
+    MaybeInt rank{};
+    std::string name{};  // of the call or the kernel; empty if unknown
+    std::optional<Site> site{};
+  };
+  struct StuckCall : Place {
+    Int thread = 0;
+    Ns length = 0;
+  };
+  struct Kernels : Place {
+    Int count = 0;
+  };
+  std::vector<StuckCall> calls{};
+  std::vector<Kernels> kernels{};
+
+  bool empty() const { return calls.empty() && kernels.empty(); }
+  void append(const Ending& other);
+};
+
+Ending ending_of(const Trace& trace);
+
+}  // namespace streamcheck
