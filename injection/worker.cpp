@@ -40,7 +40,6 @@ bool Worker::request(bool last, Duration deadline) {
 void Worker::loop() {
   std::unique_lock lock(mutex_);
   while (!finished_) {
-    changed_.wait_for(lock, period_, [&] { return requested_ > served_; });
     const std::uint64_t serving = requested_;
     const bool last = last_requested_;
     lock.unlock();
@@ -49,6 +48,7 @@ void Worker::loop() {
     served_ = serving;
     finished_ = last;
     changed_.notify_all();
+    if (!finished_) changed_.wait_for(lock, period_, [&] { return requested_ > served_; });
   }
 }
 

@@ -1,6 +1,7 @@
 #include "trace/builder.h"
 
 #include <algorithm>
+#include <array>
 #include <initializer_list>
 #include <limits>
 #include <tuple>
@@ -11,6 +12,9 @@ namespace {
 // Within these, no sum or difference of times overflows. Nanoseconds since 1970 fit until 2043.
 constexpr Ns kLatestTime = Ns{1} << 61;
 constexpr Ns kLongestDuration = Ns{30} * 24 * 3600 * kSecond;
+
+// The driver's statuses for a kernel that faulted, from an illegal address to a failed launch.
+constexpr std::array<Int, 9> kFaults{700, 702, 710, 714, 715, 716, 717, 718, 719};
 
 Int bounded_product(std::initializer_list<Int> factors) {
   constexpr Int kMost = std::numeric_limits<int>::max();
@@ -63,6 +67,10 @@ void TraceBuilder::add(const CallRow& row) {
             .kind = api->second.second,
             .outcome = outcome_of(row.result),
             .event_known = row.event.has_value()};
+  if (row.result != 0 && std::ranges::find(kFaults, row.result) != kFaults.end()) {
+    const auto failure = std::tuple(row.start, row.result, call.name);
+    fatal_error_ = std::min(failure, fatal_error_.value_or(failure));
+  }
   if (row.stack) call.site = stack_id(row.process, *row.stack);
   if (row.context) call.context = topology_.context(row.process, *row.context);
   if (row.stream) {
@@ -157,6 +165,11 @@ Trace TraceBuilder::finish(const Evidence& evidence) && {
   for (Range& range : trace_.ranges) renumber(range.thread, ids.threads);
   for (Overhead& overhead : trace_.overheads) renumber(overhead.thread, ids.threads);
 
+  if (fatal_error_) {
+    const auto& [time, result, api] = *fatal_error_;
+    warn("a kernel faulted: " + trace_.names[api] + " failed with CUDA error " +
+         std::to_string(result) + ", and its context ran nothing after that");
+  }
   for (const auto& [what, count] : lost_) warn("lost: " + std::to_string(count) + " " + what);
   for (const auto& [why, count] : rejected_) {
     warn(std::to_string(count) + " records were left out because " + why);

@@ -4,8 +4,10 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -88,6 +90,7 @@ class TraceBuilder {
   ByKey<GraphNodeId> graph_nodes_;
   std::vector<std::pair<GraphNodeId, GraphNodeId>> graph_edges_;
   std::vector<std::pair<GraphNodeId, GraphNodeId>> graph_clones_;
+  std::optional<std::tuple<Ns, Int, NameId>> fatal_error_;  // the first: when, which, in what call
   std::map<std::string, Int> lost_;
   std::map<std::string, Int> rejected_;
 };

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "analyzer/wording.h"
 #include "src/symbols/symbolize.h"
 #include "trace/db/format.h"
 #include "trace/db/writer.h"
@@ -106,7 +107,17 @@ Recorded Recording::gather() {
       parts, [](const fs::path& part) { return !still_writing(part); });
   const bool outlived = !live.empty();
 
+  // A file without a process is from one that died before its first write, or could not write.
+  const auto claimed =
+      std::ranges::count(fs::directory_iterator(parts_), ".sqlite",
+                         [](const fs::directory_entry& entry) { return entry.path().extension(); });
+  const auto left_out = [&](Int saved) {
+    return count_text(claimed - saved, "process", "processes") +
+           " started CUDA, but ended too soon to be recorded, or could not write a file";
+  };
+
   Recorded recorded;
+  if (parts.empty() && claimed > 0) recorded.problems.push_back(left_out(0));
   if (!parts.empty()) {
     // One part that is finished is the common case, and need not be copied.
     const bool in_place = parts.size() == 1 && !outlived;
@@ -115,6 +126,10 @@ Recorded Recording::gather() {
       TraceWriter writer(whole);
       if (!in_place)
         std::ranges::for_each(parts, [&](const fs::path& part) { writer.absorb(part); });
+      if (const Int saved = writer.process_count(); saved < claimed) {
+        writer.add(ProblemRow{.message = left_out(saved)});
+        writer.commit();
+      }
       store_symbols(whole);
     } catch (const Error& error) {
       if (!in_place) fs::remove(whole);
@@ -132,12 +147,6 @@ Recorded Recording::gather() {
                                 live.front().string());
     std::for_each(parts.begin(), live.begin(), [](const fs::path& part) { fs::remove(part); });
     return recorded;
-  }
-  // A file that holds nothing is from a process that died before its first write, or could not
-  // write.
-  if (parts.empty() && !fs::is_empty(parts_)) {
-    recorded.problems.emplace_back(
-        "the program started CUDA, but the recorder could not write its file");
   }
   for (const fs::directory_entry& entry : fs::directory_iterator(parts_)) fs::remove(entry.path());
   return recorded;

@@ -34,6 +34,7 @@ class TraceWriter {
 
   // Removes the open calls, before the rows that replace them.
   void clear_open_calls();
+  Int process_count() const { return db_.integer("SELECT count(*) FROM processes"); }
 
   // Moves in the processes of another trace file, under new numbers and on this file's clock.
   void absorb(const std::filesystem::path& other);

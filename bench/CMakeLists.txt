@@ -1,0 +1,9 @@
+set(folder libexec/streamcheck/bench)
+streamcheck_cuda_program(workloads ${folder} tests)
+streamcheck_ship(${folder} tests accuracy.py common.py recording.py torch_step.py)
+
+add_library(floor MODULE floor.cpp)
+target_link_libraries(floor PRIVATE cupti_headers streamcheck_trace)
+target_link_options(floor PRIVATE LINKER:--gc-sections)
+set_target_properties(floor PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/${folder}")
+install(TARGETS floor LIBRARY DESTINATION ${folder} COMPONENT tests)

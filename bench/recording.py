@@ -1,0 +1,80 @@
+"""Prints what recording costs, beside no tracer, CUPTI's floor and Nsight Systems. Needs a GPU."""
+
+import argparse
+import sqlite3
+import statistics
+import sys
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import Callable
+
+from common import LIBEXEC, Command, figure, output_of, print_header, print_row, recorded
+
+BENCH = LIBEXEC / "bench"
+WORKLOADS: dict[str, Command] = {
+    "storm": [BENCH / "workloads", "storm", "100000"],
+    "storm4": [BENCH / "workloads", "storm4", "100000"],
+    "graph": [BENCH / "workloads", "graph", "1000"],
+    "torch": [sys.executable, BENCH / "torch_step.py"],
+    "matrix": [BENCH / "workloads", "matrix", "100"],
+}
+
+
+def modes(folder: Path, nsys: str) -> dict[str, Callable[[Command], Command]]:
+    return {
+        "untraced": lambda command: command,
+        "floor": lambda command: ["env", f"CUDA_INJECTION64_PATH={BENCH}/libfloor.so", *command],
+        "streamcheck": lambda command: recorded(command, folder / "trace.sqlite"),
+        "nsys": lambda command: [
+            nsys, "profile", "-t", "cuda,nvtx", "-s", "none", "--cpuctxsw=none",
+            "--cuda-graph-trace=node", "-f", "true", "-o", folder / "nsys", *command],
+    }
+
+
+def compare(names: list[str], folder: Path, nsys: str, runs: int) -> None:
+    ways = modes(folder, nsys)
+    peers = [name for name in ways if name != "streamcheck"]
+    print_header(["Workload", *(f"{name}, ms" for name in ways), *(f"/ {name}" for name in peers)])
+    for name in names:
+        times: dict[str, list[float]] = {mode: [] for mode in ways}
+        for _ in range(runs):
+            for mode, wrap in ways.items():
+                times[mode].append(figure("work took", output_of(wrap(WORKLOADS[name]))))
+        medians = {mode: statistics.median(values) for mode, values in times.items()}
+        print_row([name, *(f"{value:.1f}" for value in medians.values()),
+                   *(f"{medians['streamcheck'] / medians[peer]:.3f}" for peer in peers)])
+
+
+def long_runs(folder: Path) -> None:
+    print_header(["Launches", "Recorded", "Added memory, MB", "Bytes a launch", "`run` ends after"])
+    trace = folder / "long.sqlite"
+    untraced = figure("peak", output_of(WORKLOADS["storm"]))
+    for launches in 2_000_000, 10_000_000:
+        output = output_of(recorded([BENCH / "workloads", "storm", str(launches)], trace))
+        delay = time.time() - figure("ended at", output)
+        with closing(sqlite3.connect(trace)) as db:
+            # Less the two that load the kernels.
+            kernels = db.execute("SELECT count(*) - 2 FROM kernels").fetchone()[0]
+        print_row([f"{launches:,}", f"{kernels:,}",
+                   f"{(figure('peak', output) - untraced) * 1024 / 1e6:.0f}",
+                   f"{trace.stat().st_size / launches:.0f}", f"{delay:.2f} s"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(WORKLOADS)} and long; default all")
+    parser.add_argument("--nsys", default="nsys")
+    parser.add_argument("--runs", type=int, default=5)
+    options = parser.parse_args()
+    parts = options.parts or [*WORKLOADS, "long"]
+    with tempfile.TemporaryDirectory() as folder:
+        compare([part for part in parts if part != "long"], Path(folder), options.nsys,
+                options.runs)
+        if "long" in parts:
+            long_runs(Path(folder))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,84 @@
+// `workloads NAME COUNT` runs one of the recording benchmark's native workloads.
+
+#include <sys/resource.h>
+
+#include <string>
+#include <thread>
+
+#include "example.cuh"
+
+namespace {
+
+__global__ void empty() {}
+
+__global__ void multiply(const float* a, const float* b, float* product, int size) {
+  const int row = static_cast<int>(blockIdx.y * blockDim.y + threadIdx.y);
+  const int column = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);
+  float sum = 0;
+  for (int i = 0; i < size; ++i) sum += a[row * size + i] * b[i * size + column];
+  product[row * size + column] = sum;
+}
+
+void storm(int thread_count, long launches) {
+  const auto streams = make_streams(thread_count);
+  empty<<<1, 1>>>();
+  const TimedWork work;
+  std::vector<std::thread> threads;
+  threads.reserve(streams.size());
+  for (cudaStream_t stream : streams) {
+    threads.emplace_back([=] {
+      for (long i = 0; i < launches / thread_count; ++i) empty<<<1, 1, 0, stream>>>();
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+}
+
+void graph_replays(long replays) {
+  cudaStream_t stream = make_streams(1).front();
+  CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+  for (int i = 0; i < 200; ++i) empty<<<1, 1, 0, stream>>>();
+  cudaGraph_t graph = nullptr;
+  CHECK(cudaStreamEndCapture(stream, &graph));
+  cudaGraphExec_t runnable = nullptr;
+  CHECK(cudaGraphInstantiate(&runnable, graph, 0));
+  CHECK(cudaGraphLaunch(runnable, stream));
+  const TimedWork work;
+  for (long i = 0; i < replays; ++i) CHECK(cudaGraphLaunch(runnable, stream));
+}
+
+void matrix_loop(long products) {
+  constexpr int kSize = 2048;
+  constexpr std::size_t kElements = std::size_t{kSize} * kSize;
+  auto* data = reinterpret_cast<float*>(device_buffer(3 * kElements * sizeof(float)));
+  CHECK(cudaMemset(data, 0, 3 * kElements * sizeof(float)));
+  const auto product = [&] {
+    multiply<<<dim3(kSize / 32, kSize / 8), dim3(32, 8)>>>(data, data + kElements,
+                                                           data + 2 * kElements, kSize);
+  };
+  product();
+  const TimedWork work;
+  for (long i = 0; i < products; ++i) product();
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const std::string name = argc == 3 ? argv[1] : "";
+  const long count = argc == 3 ? std::strtol(argv[2], nullptr, 10) : 0;
+  if (name == "storm") {
+    storm(1, count);
+  } else if (name == "storm4") {
+    storm(4, count);
+  } else if (name == "graph") {
+    graph_replays(count);
+  } else if (name == "matrix") {
+    matrix_loop(count);
+  } else {
+    std::puts("usage: workloads storm|storm4|graph|matrix COUNT");
+    return 2;
+  }
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
+  std::printf("peak %ld KiB\nended at %.3f\n", usage.ru_maxrss, now.count());
+}

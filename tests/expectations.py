@@ -1,0 +1,58 @@
+"""What each real program must be told. The GPU suite records them; other tests read fixtures."""
+
+from harness import TESTS, causes, finding, marked, place
+
+# From the checkout, or else from the installed folder.
+EXAMPLE_SOURCES = TESTS.parent / "examples"
+FEATURES_SOURCE = TESTS / "programs/features.cu"
+
+EXAMPLE_CAUSES = {
+    source.stem: source.read_text().split("// <- ")[1].split()[0]
+    for source in sorted(EXAMPLE_SOURCES.glob("*.cu")) if "// <- " in source.read_text()}
+
+
+def assert_first(result, cause, source, mark=None):
+    assert result["verdict"] == "serialized"
+    assert causes(result)[0] == cause
+    assert place(result["findings"][0]["sites"][0]) == marked(source, mark or cause)
+
+
+def assert_example(name, result):
+    assert_first(result, EXAMPLE_CAUSES[name], EXAMPLE_SOURCES / f"{name}.cu")
+
+
+def assert_train_loop(result):
+    for cause, word in ("pageable-memory", "pin_memory"), ("host-sync", ".item()"):
+        found = finding(result, cause)
+        assert place(found["sites"][0]) == marked(EXAMPLE_SOURCES / "train_loop.py", cause)
+        assert word in found["fix"] + found["headline"]
+        assert not found["paid_once"]
+    assert [found["cause"] for found in result["findings"]
+            if not found["paid_once"]].count("pageable-memory") == 1
+    assert "null-stream" not in causes(result)
+
+
+def assert_nothing_to_gain(result):
+    assert result["verdict"] == "nothing-to-gain", result["findings"]
+
+
+def assert_graph(result):
+    assert result["devices"][0]["kernels"] == 32
+    assert len([stream for stream in result["streams"] if stream["kernels"]]) == 1
+    assert result["devices"][0]["kernel_kernel_ns"] > 7e6
+    assert_nothing_to_gain(result)
+
+
+def assert_thrust(result):
+    site = result["findings"][0]["sites"][0]
+    assert (place(site), site["library"]) == (marked(FEATURES_SOURCE, "thrust"), "Thrust")
+
+
+FEATURES = {
+    "graph": assert_graph,
+    "legacy-threads": lambda result: assert_first(result, "null-stream", FEATURES_SOURCE, "threads"),
+    "per-thread": assert_nothing_to_gain,
+    "dependent-launch": assert_nothing_to_gain,
+    "thrust": assert_thrust,
+    "held-up": lambda result: assert_first(result, "alloc-in-loop", FEATURES_SOURCE, "held-up"),
+}

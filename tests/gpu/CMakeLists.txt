@@ -1,6 +1,0 @@
-set(folder libexec/streamcheck/gpu-tests)
-streamcheck_cuda_program(launch_storm ${folder})
-streamcheck_cuda_program(features ${folder})
-streamcheck_cuda_program(driver_api ${folder})
-target_link_libraries(driver_api PRIVATE cuda)
-set_target_properties(driver_api PROPERTIES SKIP_BUILD_RPATH ON)

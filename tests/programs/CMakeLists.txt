@@ -1,0 +1,17 @@
+# Linked against the stand-in by its soname and with no search path, so that a GPU's driver serves
+# it unless a test points LD_LIBRARY_PATH at the stand-in.
+add_executable(scenes scenes.cpp bad_disk.cpp)
+target_link_libraries(scenes PRIVATE stand_in Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_options(scenes PRIVATE -g -O1)
+set_target_properties(scenes PROPERTIES
+  ENABLE_EXPORTS ON SKIP_BUILD_RPATH ON
+  RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/${test_folder}/programs")
+install(TARGETS scenes RUNTIME DESTINATION ${test_folder}/programs COMPONENT tests)
+
+streamcheck_ship(${test_folder}/programs tests scenes.cpp)
+
+foreach(name driver_api features)
+  streamcheck_cuda_program(${name} ${test_folder}/programs tests)
+endforeach()
+target_link_libraries(driver_api PRIVATE cuda)
+set_target_properties(driver_api PROPERTIES SKIP_BUILD_RPATH ON)

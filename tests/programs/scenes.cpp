@@ -1,0 +1,275 @@
+// `scenes NAME [NUMBER]` plays one way for a CUDA program to behave or to die. Tests find the lines
+// that they expect in a report by the `<-` marks. Nothing here runs for more than a minute.
+
+#include <cudaProfiler.h>
+#include <nvtx3/nvToolsExt.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <csignal>
+#include <functional>
+#include <map>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "tests/programs/gpu.h"
+
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int kKernels = 100;
+constexpr std::uint32_t kLongKernel = 5'000'000;
+// What a killed run may lose, and a little more.
+constexpr auto kSettle = 600ms;
+
+void say(const std::string& line) {
+  std::puts(line.c_str());
+  if (std::fflush(stdout) != 0) std::abort();
+}
+
+void work(const Gpu& gpu, long kernels = kKernels) {
+  CUstream stream = Gpu::stream();
+  for (long i = 0; i < kernels; ++i) LAUNCH(gpu.spin, stream, 0);  // <- work
+  check(cuStreamSynchronize(stream));
+}
+
+void work_and_settle() {
+  work(Gpu());
+  say("worked");
+  std::this_thread::sleep_for(kSettle);
+}
+
+void everything(long /*number*/) {
+  const Gpu gpu;
+  CUstream blocking = Gpu::stream();
+  CUstream non_blocking = Gpu::stream(CU_STREAM_NON_BLOCKING);
+  CUevent event = nullptr;
+  check(cuEventCreate(&event, 0));
+  std::vector<char> host(4096);
+  CUdeviceptr device = 0;
+  nvtxRangePushA("outer");
+  check(cuMemAlloc(&device, host.size()));
+  check(cuMemcpyHtoD(device, host.data(), host.size()));
+  check(cuMemsetD8(device, 0, 512));
+  nvtxRangePushA("inner");
+  LAUNCH(gpu.spin, blocking, 20'000);
+  check(cuEventRecord(event, blocking));
+  check(cuStreamWaitEvent(non_blocking, event, 0));
+  LAUNCH(gpu.endure, non_blocking, 20'000);
+  nvtxRangePop();
+  while (cuStreamQuery(non_blocking) == CUDA_ERROR_NOT_READY) {
+  }
+  check(cuMemcpyDtoH(host.data(), device, 256));
+  check(cuMemFree(device));
+  nvtxRangePop();
+}
+
+// Four streams, with a launch on the default stream between any two unless `fixed`.
+void four_streams(long fixed) {
+  const Gpu gpu;
+  const std::array streams{Gpu::stream(), Gpu::stream(), Gpu::stream(), Gpu::stream()};
+  for (int i = 0; i < 32; ++i) {
+    LAUNCH(gpu.spin, streams.at(i % 4), 10'000);
+    if (fixed == 0) LAUNCH(gpu.spin, nullptr, 0);  // <- null-stream
+  }
+  check(cuCtxSynchronize());
+}
+
+void on_threads(long count, const std::function<void()>& body) {
+  std::vector<std::thread> threads;
+  threads.reserve(count);
+  for (long i = 0; i < count; ++i) threads.emplace_back(body);
+  for (std::thread& thread : threads) thread.join();
+}
+
+void storm(long launches) {
+  const Gpu gpu;
+  on_threads(4, [&] {
+    gpu.use();
+    work(gpu, launches / 4);
+  });
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  say("peak MiB " + std::to_string(usage.ru_maxrss / 1024));
+}
+
+// Two callers reach one launch with stacks of the same depth, which differ only far from the top.
+[[gnu::noinline]] void launch_at_depth(const Gpu& gpu, CUfunction kernel, int depth) {
+  if (depth > 0) {
+    launch_at_depth(gpu, kernel, depth - 1);
+  } else {
+    LAUNCH(kernel, nullptr, 0);
+  }
+  asm volatile("");  // no tail call
+}
+
+void twin_stacks(long /*number*/) {
+  const Gpu gpu;
+  for (int i = 0; i < kKernels; ++i) {
+    launch_at_depth(gpu, gpu.spin, 4);                  // <- first-caller
+    if (i % 3 == 0) launch_at_depth(gpu, gpu.spin, 4);  // <- second-caller
+  }
+  check(cuCtxSynchronize());
+}
+
+void short_threads(long count) {
+  const Gpu gpu;
+  for (long i = 0; i < count; i += 10) {
+    on_threads(10, [&] {
+      gpu.use();
+      LAUNCH(gpu.spin, nullptr, 0);
+    });
+  }
+  check(cuCtxSynchronize());
+}
+
+// Finished work shares its buffer with a long kernel, for which two threads wait.
+void hang(long /*number*/) {
+  const Gpu gpu;
+  CUstream slow = Gpu::stream(CU_STREAM_NON_BLOCKING);
+  work(gpu, 1);
+  LAUNCH(gpu.endure, slow, kLongKernel);  // <- long-kernel
+  work(gpu, kKernels - 1);
+  std::thread polling([&] {
+    gpu.use();
+    while (cuStreamQuery(slow) == CUDA_ERROR_NOT_READY) {  // <- polling
+    }
+  });
+  say("worked");
+  check(cuStreamSynchronize(slow));  // <- stuck
+  polling.join();
+}
+
+void in_child(const std::function<void()>& body) {
+  if (const pid_t child = fork(); child != 0) {
+    int status = 0;
+    waitpid(child, &status, 0);
+    say("child ended with " + std::to_string(status));
+    return;
+  }
+  body();
+  std::exit(0);
+}
+
+void fork_after(long /*number*/) {
+  const Gpu gpu;
+  work(gpu);
+  in_child([] { nvtxRangePushA("in the child"); });
+  in_child([] { _exit(0); });
+  in_child([] { execlp("true", "true", nullptr); });
+  work(gpu);
+}
+
+void fork_before(long /*number*/) {
+  nvtxRangePushA("before CUDA");
+  for (int i = 0; i < 2; ++i) in_child([] { work(Gpu()); });
+  nvtxRangePop();
+}
+
+void illegal_access(long /*number*/) {
+  const Gpu gpu;
+  work(gpu);
+  LAUNCH(gpu.crash, nullptr, 0);  // <- crash
+  check(cuCtxSynchronize());
+}
+
+// Made before CUDA starts, so it is destroyed after the recorder's exit handler has run.
+struct LateUser {
+  const Gpu* gpu = nullptr;
+  LateUser() = default;
+  LateUser(const LateUser&) = delete;
+  LateUser& operator=(const LateUser&) = delete;
+  ~LateUser() {
+    if (gpu == nullptr) return;
+    cuCtxSynchronize();
+    say("destroyed");
+  }
+} late_user;
+
+const std::map<std::string, std::function<void(long)>>& scenes() {
+  static const std::map<std::string, std::function<void(long)>> kScenes{
+      {"work",
+       [](long status) {
+         work(Gpu());
+         say("worked");
+         std::exit(static_cast<int>(status));
+       }},
+      {"no-work", [](long) { const Gpu gpu; }},
+      {"everything", everything},
+      {"four-streams", four_streams},
+      {"storm", storm},
+      {"twin-stacks", twin_stacks},
+      {"short-threads", short_threads},
+      {"_exit",
+       [](long) {
+         work_and_settle();
+         _exit(7);
+       }},
+      {"abort",
+       [](long) {
+         work_and_settle();
+         std::abort();
+       }},
+      {"segfault",
+       [](long) {
+         work_and_settle();
+         kill(getpid(), SIGSEGV);
+       }},
+      {"sleep",
+       [](long) {
+         work_and_settle();
+         std::this_thread::sleep_for(30s);
+       }},
+      {"exec",
+       [](long) {
+         work_and_settle();
+         execl("/proc/self/exe", "scenes", "work", nullptr);
+       }},
+      {"hang", hang},
+      {"fork-after", fork_after},
+      {"fork-before", fork_before},
+      {"reset",
+       [](long) {
+         work(Gpu());
+         check(cuDevicePrimaryCtxReset(0));
+         work(Gpu());
+       }},
+      {"exit-running",
+       [](long) {
+         const Gpu gpu;
+         work(gpu);
+         LAUNCH(gpu.endure, nullptr, kLongKernel);
+       }},
+      {"destructor",
+       [](long) {
+         late_user.gpu = new Gpu;
+         work(*late_user.gpu);
+       }},
+      {"illegal-access", illegal_access},
+      {"slow-work", [](long rounds) {
+         const Gpu gpu;
+         for (long i = 0; i < rounds; ++i) {
+           work(gpu, 1000);
+           std::this_thread::sleep_for(50ms);
+         }
+         say("worked");
+       }}};
+  return kScenes;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const rlimit no_core{0, 0};
+  setrlimit(RLIMIT_CORE, &no_core);
+  const auto scene = scenes().find(argc > 1 ? argv[1] : "");
+  if (scene == scenes().end()) {
+    say("no such scene");
+    return 2;
+  }
+  scene->second(argc > 2 ? std::strtol(argv[2], nullptr, 10) : 0);
+}

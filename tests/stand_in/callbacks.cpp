@@ -1,0 +1,111 @@
+// The stand-in's subscriber and callbacks.
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <cstdlib>
+#include <utility>
+
+#include "tests/stand_in/tracing.h"
+
+namespace stand_in {
+namespace {
+
+#define CALL(name) std::pair<CUpti_CallbackId, const char*>(CUPTI_DRIVER_TRACE_CBID_##name, #name)
+constexpr std::array kCalls{CALL(cuCtxSynchronize),    CALL(cuDevicePrimaryCtxReset_v2),
+                            CALL(cuEventRecord),       CALL(cuLaunchKernel),
+                            CALL(cuMemAlloc_v2),       CALL(cuMemcpyDtoH_v2),
+                            CALL(cuMemcpyHtoD_v2),     CALL(cuMemFree_v2),
+                            CALL(cuMemsetD8_v2),       CALL(cuModuleLoadData),
+                            CALL(cuProfilerStart),     CALL(cuProfilerStop),
+                            CALL(cuStreamCreate),      CALL(cuStreamQuery),
+                            CALL(cuStreamSynchronize), CALL(cuStreamWaitEvent)};
+#undef CALL
+
+std::atomic<CUpti_CallbackFunc> subscriber{nullptr};
+std::atomic<void*> subscriber_data{nullptr};
+std::array<std::atomic<bool>, CUPTI_DRIVER_TRACE_CBID_SIZE> enabled{};
+std::atomic<std::uint32_t> correlations{0};
+
+void call_back(CUpti_CallbackId id, const CUpti_CallbackData& data) {
+  const CUpti_CallbackFunc callback = subscriber;
+  if (callback != nullptr && enabled.at(id))
+    callback(subscriber_data, CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
+}
+
+}  // namespace
+
+Time now() {
+  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+Traced::Traced(CUpti_CallbackId id, const void* parameters, const char* kernel) : id_(id) {
+  static int context = 0;
+  data_.callbackSite = CUPTI_API_ENTER;
+  data_.functionParams = parameters;
+  data_.functionReturnValue = &result_;
+  data_.symbolName = kernel;
+  data_.context = reinterpret_cast<CUcontext>(&context);
+  data_.contextUid = kContext;
+  data_.correlationId = ++correlations;
+  call_back(id_, data_);
+}
+
+Traced::~Traced() {
+  data_.callbackSite = CUPTI_API_EXIT;
+  call_back(id_, data_);
+}
+
+}  // namespace stand_in
+
+using namespace stand_in;
+
+// NOLINTBEGIN(readability-identifier-naming): CUPTI's names
+
+CUptiResult cuptiGetVersion(std::uint32_t* version) {
+  const char* chosen = std::getenv("STAND_IN_VERSION");
+  *version = chosen != nullptr ? std::strtoul(chosen, nullptr, 10) : CUPTI_API_VERSION;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetResultString(CUptiResult /*result*/, const char** str) {
+  *str = "a stand-in's error";
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* /*subscriber*/, CUpti_CallbackFunc callback,
+                           void* userdata) {
+  if (std::getenv("STAND_IN_TAKEN") != nullptr || subscriber != nullptr)
+    return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+  subscriber_data = userdata;
+  subscriber = callback;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiEnableCallback(std::uint32_t enable, CUpti_SubscriberHandle /*subscriber*/,
+                                CUpti_CallbackDomain domain, CUpti_CallbackId cbid) {
+  if (domain == CUPTI_CB_DOMAIN_DRIVER_API) enabled.at(cbid) = enable != 0;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, std::uint32_t cbid,
+                                 const char** name) {
+  for (const auto& [id, known] : kCalls) {
+    if (domain != CUPTI_CB_DOMAIN_DRIVER_API || id != cbid) continue;
+    *name = known;
+    return CUPTI_SUCCESS;
+  }
+  return CUPTI_ERROR_INVALID_PARAMETER;
+}
+
+CUptiResult cuptiGetStreamIdEx(CUcontext /*context*/, CUstream stream,
+                               std::uint8_t /*perThreadStream*/, std::uint32_t* streamId) {
+  *streamId = stream_id(stream);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetGraphNodeId(CUgraphNode /*node*/, std::uint64_t* /*nodeId*/) {
+  return CUPTI_ERROR_NOT_SUPPORTED;
+}
+
+// NOLINTEND(readability-identifier-naming)
