@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <deque>
 #include <map>
+#include <tuple>
 
 #include "analyzer/graph/blame.h"
 #include "analyzer/statistics.h"
@@ -33,12 +34,30 @@ Fixes without(Fixes fixes, const Candidate* one) {
 // A hidden cause is worth the mean of what it gains alone and what it adds to the rest.
 Ns worth(Ns alone, Ns marginal) { return std::max(alone, (alone + marginal) / 2); }
 
+// One line can reach CUDA in several ways, but to a reader it is one place.
+Table<SiteId, SiteId> sites_by_line(const Trace& trace) {
+  using Text = std::string_view;
+  std::map<std::tuple<Text, Int, Text, Int, Text, bool>, SiteId> first;
+  Table<SiteId, SiteId> alike;
+  for (const SiteId id : trace.sites.ids()) {
+    const Site& site = trace.sites[id];
+    alike.add(
+        first
+            .try_emplace(
+                {site.file, site.line, site.function, site.offset, site.library, site.backward}, id)
+            .first->second);
+  }
+  return alike;
+}
+
 Finding describe(const Model& model, const Candidate& candidate, StepId warm_up_end) {
   Case found{.model = model, .suspects = candidate.suspects, .worst = {}};
   std::map<SiteId, SiteUse> sites;
+  const Table<SiteId, SiteId> first_alike = sites_by_line(model.trace());
   const auto site_id = [&](const Suspect& suspect) {
     const CallId call = model.program.steps[suspect.step].call;
-    return call ? model.trace().calls[call].site : SiteId();
+    const SiteId site = call ? model.trace().calls[call].site : SiteId();
+    return site ? first_alike[site] : site;
   };
   for (const Suspect& suspect : candidate.suspects) {
     if (suspect.part_of) continue;
@@ -71,8 +90,11 @@ Finding describe(const Model& model, const Candidate& candidate, StepId warm_up_
 class Diagnoser {
  public:
   Diagnoser(const Model& model, bool find_steps)
-      : model_(model), pricer_(model, /*without_recorder=*/false) {
-    if (find_steps) result_.steps = find_steady_state(model);
+      : model_(model),
+        result_{.steps = find_steps ? find_steady_state(model) : std::nullopt},
+        pricer_(model,
+                {.use_from = result_.steps ? model.program.steps[result_.steps->first].first_work
+                                           : WorkId()}) {
     result_.steady = result_.steps || repeats_itself(model);
     for (Candidate& candidate : find_candidates(model, warm_up_end())) {
       fixes_.push_back(keep(std::move(candidate)));
@@ -181,7 +203,7 @@ class Diagnoser {
     Fixes ranked = fixes_;
     std::ranges::stable_sort(ranked, std::greater(), rank);
 
-    Pricer untraced(model_, /*without_recorder=*/true);
+    Pricer untraced(model_, {.without_recorder = true});
     result_.recorder_cost =
         std::max<Ns>(0, result_.replay - untraced.replayed({}, Estimate::kLow).length);
     for (const Candidate* fix : ranked) {
@@ -238,11 +260,11 @@ class Diagnoser {
   }
 
   const Model& model_;
+  Diagnosis result_;
   Pricer pricer_;
   std::deque<Candidate> candidates_;
   Fixes fixes_;
   Ns steady_length_ = 0;
-  Diagnosis result_;
 };
 
 }  // namespace

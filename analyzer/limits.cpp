@@ -49,7 +49,7 @@ std::optional<Limit> sharing_limit(double contended) {
 }
 
 std::vector<Limit> find_limits(const Model& model, const Replay& fixed) {
-  const auto length = static_cast<double>(std::max<Ns>(1, fixed.length));
+  const auto length = static_cast<double>(std::max<Ns>(1, fixed.use_length));
   Limit sms{.cause = kGpuFull};
   Limit engine{.cause = kCopyEngineBusy};
   double contended = 0;
@@ -70,10 +70,12 @@ std::vector<Limit> find_limits(const Model& model, const Replay& fixed) {
       "faster kernels, or fewer, will help.",
       100 * sms.utilization);
   std::vector<Limit> limits;
-  if (const auto shared = sharing_limit(contended)) limits.push_back(*shared);
+
   if (sms.utilization > kBinding) limits.push_back(sms);
   if (engine.utilization > kBinding) limits.push_back(engine);
   std::ranges::stable_sort(limits, std::greater(), &Limit::utilization);
+  // First, since waiting for a turn looks like being busy.
+  if (const auto shared = sharing_limit(contended)) limits.insert(limits.begin(), *shared);
   if (limits.empty()) {
     limits.push_back({kDependentChain, std::max(sms.utilization, engine.utilization),
                       "the GPU has room, but each piece of work waits for the one before it, in "

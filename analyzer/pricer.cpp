@@ -28,7 +28,9 @@ void Pricer::prepare(const std::vector<Fixes>& sets) {
       for (const Suspect& suspect : fix->suspects)
         edits[suspect.step] = edits[suspect.step] | suspect.edits;
     }
-    result = replay(model_, edits, {key.second, without_recorder_});
+    ReplayOptions options = options_;
+    options.estimate = key.second;
+    result = replay(model_, edits, options);
   });
 }
 

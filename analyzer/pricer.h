@@ -24,8 +24,8 @@ using Fixes = std::vector<const Candidate*>;
 
 class Pricer {
  public:
-  Pricer(const Model& model, bool without_recorder)
-      : model_(model), without_recorder_(without_recorder) {}
+  // The options' estimate is not used: both are replayed.
+  Pricer(const Model& model, const ReplayOptions& options) : model_(model), options_(options) {}
 
   // Replays these side by side, ahead of the questions about them.
   void prepare(const std::vector<Fixes>& sets);
@@ -39,7 +39,7 @@ class Pricer {
   static Key key(Fixes fixes, Estimate estimate);
 
   const Model& model_;
-  bool without_recorder_;
+  ReplayOptions options_;
   std::map<Key, Replay> replays_;
 };
 

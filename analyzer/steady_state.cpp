@@ -13,6 +13,8 @@ namespace {
 constexpr std::size_t kFewestSteps = 5;
 // Steps must account for this share of all launches. The rest may be set-up or validation.
 constexpr double kLeastCoverage = 0.5;
+// Autotuning can launch more than the loop that follows it, so the last loop needs less.
+constexpr double kLeastLastCoverage = 0.2;
 // A step that takes this many times as long as later ones is still warming up.
 constexpr Ns kWarmUpFactor = 3;
 
@@ -45,7 +47,7 @@ std::vector<WorkId> launches(const Program& program) {
   return std::move(*std::ranges::max_element(kernels, {}, &std::vector<WorkId>::size));
 }
 
-Marker best_marker(const Program& program, const std::vector<WorkId>& kernels) {
+Marker best_marker(const Program& program, const std::vector<WorkId>& kernels, bool of_last_loop) {
   Table<NameId, std::size_t> index_of(program.trace->names.size(), SIZE_MAX);
   std::vector<Marker> markers;  // in the order of their first launch
   for (std::size_t i = 0; i < kernels.size(); ++i) {
@@ -57,6 +59,7 @@ Marker best_marker(const Program& program, const std::vector<WorkId>& kernels) {
   Marker best;
   for (Marker& marker : markers) {
     measure(marker);
+    if (of_last_loop && marker.positions.back() + 2 * marker.period < kernels.size()) continue;
     // A longer period that explains nearly as much is the loop around a shorter one.
     const bool better = marker.period > best.period ? 10 * marker.covered >= 9 * best.covered
                                                     : 9 * marker.covered > 10 * best.covered;
@@ -70,10 +73,13 @@ Marker best_marker(const Program& program, const std::vector<WorkId>& kernels) {
 std::optional<SteadyState> find_steady_state(const Model& model) {
   const Program& program = model.program;
   const std::vector<WorkId> kernels = launches(program);
-  Marker marker = best_marker(program, kernels);
-  if (marker.covered == 0 ||
-      static_cast<double>(marker.covered) < kLeastCoverage * static_cast<double>(kernels.size())) {
-    return std::nullopt;
+  const auto coverage = [&](const Marker& one) {
+    return share(static_cast<Ns>(one.covered), std::ssize(kernels));
+  };
+  Marker marker = best_marker(program, kernels, /*of_last_loop=*/false);
+  if (coverage(marker) < kLeastCoverage) {
+    marker = best_marker(program, kernels, /*of_last_loop=*/true);
+    if (coverage(marker) < kLeastLastCoverage) return std::nullopt;
   }
   std::vector<std::size_t>& at = marker.positions;
   const auto regular = [&](std::size_t i) { return at[i + 1] - at[i] == marker.period; };

@@ -85,7 +85,9 @@ std::string stream_name(const Trace& trace, StreamId stream) {
                          : fmt::format("stream {}", described.number);
   const Context& context = trace.contexts[described.context];
   if (trace.processes.size() > 1) {
-    name += fmt::format(" of process {}", trace.processes[context.process].pid);
+    const Process& process = trace.processes[context.process];
+    name += process.rank ? fmt::format(" of rank {}", *process.rank)
+                         : fmt::format(" of pid {}", process.pid);
   } else if (trace.devices.size() > 1 && context.device) {
     name += fmt::format(" of GPU {}", trace.devices[context.device].number);
   }

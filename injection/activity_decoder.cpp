@@ -71,7 +71,7 @@ void ActivityDecoder::write(FilledBuffers filled) {
   for (const auto& [what, count] :
        {std::pair{"GPU records that CUPTI dropped", filled.dropped_by_cupti},
         std::pair{"GPU records dropped because the writer fell behind", filled.dropped_by_us},
-        std::pair{"GPU operations that had not finished", untimed},
+        std::pair{"GPU operations that CUPTI gave no times for", untimed},
         std::pair{"buffers that ended in an invalid record", unreadable}}) {
     if (count > 0) writer_.add(LossRow{.what = what, .count = count});
   }

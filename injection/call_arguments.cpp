@@ -13,6 +13,7 @@ Arguments read(const void* parameters) {
   const auto& given = *static_cast<const Parameters*>(parameters);
   Arguments arguments;
   if constexpr (requires { given.hStream; }) arguments.stream = given.hStream;
+  if constexpr (requires { given.config->hStream; }) arguments.stream = given.config->hStream;
   if constexpr (requires { given.hEvent; }) arguments.event = given.hEvent;
   if constexpr (requires { given.bytesize; }) arguments.bytes = given.bytesize;
   return arguments;
@@ -27,7 +28,10 @@ constexpr std::array kReaders{
     Entry{"cuEventRecordWithFlags", read<cuEventRecordWithFlags_params>},
     Entry{"cuEventSynchronize", read<cuEventSynchronize_params>},
     Entry{"cuGraphLaunch", read<cuGraphLaunch_params>},
+    Entry{"cuLaunchCooperativeKernel", read<cuLaunchCooperativeKernel_params>},
     Entry{"cuLaunchHostFunc", read<cuLaunchHostFunc_params>},
+    Entry{"cuLaunchKernel", read<cuLaunchKernel_params>},
+    Entry{"cuLaunchKernelEx", read<cuLaunchKernelEx_params>},
     Entry{"cuMemAlloc_v2", read<cuMemAlloc_v2_params>},
     Entry{"cuMemAllocAsync", read<cuMemAllocAsync_params>},
     Entry{"cuMemAllocFromPoolAsync", read<cuMemAllocFromPoolAsync_params>},

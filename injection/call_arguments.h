@@ -1,7 +1,7 @@
 #pragma once
 
-// Reads the arguments that the analysis needs out of CUPTI's parameter structs. Calls that issue
-// GPU work need none: their activity records have the stream and the size.
+// Reads the arguments that the analysis needs out of CUPTI's parameter structs. Activity records
+// have the stream of GPU work, but a launch's is read too, for when its record never comes.
 
 #include <cuda.h>
 

@@ -1,9 +1,12 @@
 #pragma once
 
-// CUPTI hands a buffer over only when all work in it has ended, so one long kernel holds back the
-// records of everything around it, and a killed run would lose them. A forced flush is no way out:
+// CUPTI hands a buffer over only when all work in it has ended, so a long kernel or a deep queue
+// holds back finished work, and a killed run would lose it. A forced flush is no way out:
 // the unfinished records would never come again. But the buffers are our memory, so the writer
 // copies those that are overdue and takes the records that are ready.
+//
+// CUPTI fills in times in order, and stops at the first work that has not ended. What follows that
+// in its buffer stays out of reach; trace/link.h tells which of it had finished.
 //
 // CUPTI may be writing meanwhile. A record therefore counts as ready only when two copies in a row
 // have the same bytes.

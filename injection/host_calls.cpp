@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <tuple>
 #include <utility>
 
 #include "injection/clock.h"
@@ -20,6 +21,9 @@ struct ThreadState {
   Ns start = 0;
   std::uint32_t stack = 0;
   std::uint32_t per_thread_stream = 0;
+  // The last stream that was looked up, since asking CUPTI takes a lock.
+  std::tuple<CUstream, bool, std::uint32_t, std::uint32_t> asked{};
+  std::uint32_t answer = 0;
   // What a polling loop has already seen finished. Seeing it again does not end the loop.
   std::array<std::uint64_t, 8> finished{};
   std::size_t finished_count = 0;
@@ -50,7 +54,8 @@ HostCalls::HostCalls(const Cupti& cupti, std::function<void()> flush)
       continue;
     }
     if (const auto kind = classify_api(name)) {
-      apis_[id] = {name, *kind, argument_reader(name), is_per_thread_variant(name)};
+      apis_[id] = {name, *kind, argument_reader(name), is_per_thread_variant(name),
+                   *kind == CallKind::kContextDestroy || plain_api_name(name) == "cuStreamDestroy"};
     }
   }
 }
@@ -97,6 +102,7 @@ void HostCalls::on_callback(void* self, CUpti_CallbackDomain domain, CUpti_Callb
 void HostCalls::enter(CUpti_CallbackId id, const CUpti_CallbackData& data, ThreadLog& log) {
   const CallKind kind = apis_[id].kind;
   if (kind == CallKind::kContextDestroy) flush_();
+  if (apis_[id].ends_streams) ++stream_epoch_;
   // A library with kernels announces itself this way.
   if (kind == CallKind::kModuleLoad) stacks_.notice_unloads();
   // Most calls of these kinds are dropped or folded, so their stacks wait until that is known.
@@ -142,6 +148,12 @@ void HostCalls::note_stream(CUstream stream, const Api& api, const CUpti_Callbac
                             CallRecord& call, ThreadLog& log) const {
   const bool per_thread = stream == CU_STREAM_PER_THREAD || (stream == nullptr && api.per_thread);
   const bool is_default = per_thread || stream == nullptr || stream == CU_STREAM_LEGACY;
+  const std::tuple question(stream, per_thread, call.context,
+                            stream_epoch_.load(std::memory_order_relaxed));
+  if (question == state.asked) {
+    call.stream = state.answer;
+    return;
+  }
   // A stream of its own may belong to another context than the current one.
   if (cupti_.get_stream_id(is_default ? data.context : nullptr, stream, per_thread ? 1 : 0,
                            &call.stream) != CUPTI_SUCCESS) {
@@ -150,6 +162,8 @@ void HostCalls::note_stream(CUstream stream, const Api& api, const CUpti_Callbac
     log.add(
         StreamRow{.context = call.context, .stream = call.stream, .kind = StreamKind::kPerThread});
   }
+  state.asked = question;
+  state.answer = call.stream;
 }
 
 void HostCalls::note_graph(CUpti_CallbackId id, const CUpti_GraphData& graph,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <string>
 #include <vector>
@@ -31,6 +32,7 @@ class HostCalls {
     CallKind kind{};
     ArgumentReader read_arguments = nullptr;
     bool per_thread = false;
+    bool ends_streams = false;
   };
 
   static void CUPTIAPI on_callback(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
@@ -47,6 +49,8 @@ class HostCalls {
   std::vector<Api> apis_;  // by callback id; constant once subscribed
   std::vector<bool> api_written_;
   Stacks stacks_;
+  // Rises when a handle may come to stand for another stream.
+  std::atomic<std::uint32_t> stream_epoch_{1};
 };
 
 }  // namespace streamcheck::injection

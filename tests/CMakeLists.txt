@@ -1,5 +1,15 @@
 set(test_folder libexec/streamcheck/tests)
 
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+file(GLOB unit_tests CONFIGURE_DEPENDS */*_test.cpp)
+add_executable(unit_tests scenario.cpp ${unit_tests})
+target_link_libraries(unit_tests PRIVATE streamcheck_analyzer GTest::gmock_main rapidcheck)
+target_compile_options(unit_tests PRIVATE -O0)  # they compile in half the time
+set_target_properties(unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+include(GoogleTest)
+gtest_discover_tests(unit_tests PROPERTIES LABELS unit ENVIRONMENT "RC_PARAMS=seed=1 max_success=300")
+
 if(TARGET cupti_headers)
   add_subdirectory(stand_in)
   add_subdirectory(programs)

@@ -48,11 +48,22 @@ def assert_thrust(result):
     assert (place(site), site["library"]) == (marked(FEATURES_SOURCE, "thrust"), "Thrust")
 
 
+def assert_per_thread(result):
+    assert [stream["kind"] for stream in result["streams"]] == ["per-thread"] * 4
+    assert "null-stream" not in causes(result)
+
+
+def assert_held_up(result):
+    assert result["waits_ns"]["other-thread"] > 0.5 * result["window_ns"]
+    assert not any(found["paid_once"] and found["cause"] == "alloc-in-loop"
+                   for found in result["findings"])
+
+
 FEATURES = {
     "graph": assert_graph,
     "legacy-threads": lambda result: assert_first(result, "null-stream", FEATURES_SOURCE, "threads"),
-    "per-thread": assert_nothing_to_gain,
+    "per-thread": assert_per_thread,
     "dependent-launch": assert_nothing_to_gain,
     "thrust": assert_thrust,
-    "held-up": lambda result: assert_first(result, "alloc-in-loop", FEATURES_SOURCE, "held-up"),
+    "held-up": assert_held_up,
 }

@@ -95,4 +95,5 @@ def assert_whole(trace="trace.sqlite"):
     assert query("SELECT DISTINCT complete FROM processes", trace) == [(1,)]
     assert query("SELECT * FROM losses", trace) == []
     assert count("kernels", trace) > 0
-    assert report(trace)["unfinished_kernels"] == []
+    result = report(trace)
+    assert result["unfinished_kernels"] == result["lost_kernels"] == []

@@ -174,7 +174,7 @@ Trace TraceBuilder::finish(const Evidence& evidence) && {
   for (const auto& [why, count] : rejected_) {
     warn(std::to_string(count) + " records were left out because " + why);
   }
-  add_unfinished(link(trace_, std::move(links_)), sites);
+  add_unrecorded(link(trace_, std::move(links_)), sites);
   for (Call& call : trace_.calls) renumber(call.site, sites);
   std::ranges::sort(trace_.warnings);
   const auto repeated = std::ranges::unique(trace_.warnings);
@@ -211,23 +211,28 @@ SiteId TraceBuilder::stack_id(Int process, Int stack) {
 }
 
 // While calls still hold their stacks, which know the kernel, and not yet their sites.
-void TraceBuilder::add_unfinished(const std::vector<CallId>& launches,
+void TraceBuilder::add_unrecorded(const std::vector<MissingKernel>& missing,
                                   const Table<SiteId, SiteId>& sites) {
-  if (launches.empty()) return;
-  warn(launches.size() == 1 ? "1 kernel was launched but has no record of having ended"
-                            : std::to_string(launches.size()) +
-                                  " kernels were launched but have no record of having ended");
-  std::map<std::tuple<ProcessId, NameId, SiteId>, std::size_t> places;
-  for (const CallId id : launches) {
+  const auto say = [&](bool finished, const char* one, const char* many) {
+    const auto count = std::ranges::count(missing, finished, &MissingKernel::finished);
+    if (count > 0) warn(std::to_string(count) + (count == 1 ? one : many));
+  };
+  say(true, " kernel finished, but its record was lost",
+      " kernels finished, but their records were lost");
+  say(false, " kernel was launched but has no record of having ended",
+      " kernels were launched but have no record of having ended");
+  std::map<std::tuple<ProcessId, NameId, SiteId, bool>, std::size_t> places;
+  for (const auto& [id, finished] : missing) {
     const Call& call = trace_.calls[id];
     const auto kernel = launched_.find(call.site);
-    const Unfinished one{.process = trace_.threads[call.thread].process,
+    const Unrecorded one{.process = trace_.threads[call.thread].process,
                          .kernel = kernel != launched_.end() ? kernel->second : NameId(),
-                         .site = call.site ? sites[call.site] : SiteId()};
+                         .site = call.site ? sites[call.site] : SiteId(),
+                         .finished = finished};
     const auto [place, is_new] =
-        places.try_emplace({one.process, one.kernel, one.site}, places.size());
-    if (is_new) trace_.unfinished.push_back(one);
-    ++trace_.unfinished[place->second].count;
+        places.try_emplace({one.process, one.kernel, one.site, finished}, places.size());
+    if (is_new) trace_.unrecorded.push_back(one);
+    ++trace_.unrecorded[place->second].count;
   }
 }
 

@@ -74,7 +74,8 @@ class TraceBuilder {
   void add_work(const WorkRow& row, Operation op);
   SiteId stack_id(Int process, Int stack);
   GraphNodeId graph_node(Int process, Int node);
-  void add_unfinished(const std::vector<CallId>& launches, const Table<SiteId, SiteId>& sites);
+  void add_unrecorded(const std::vector<MissingKernel>& missing,
+                      const Table<SiteId, SiteId>& sites);
   Table<SiteId, SiteId> add_sites();
   Table<GraphNodeId, GraphNodeId> add_graphs();
 

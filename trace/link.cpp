@@ -1,6 +1,7 @@
 #include "trace/link.h"
 
 #include <algorithm>
+#include <limits>
 #include <map>
 #include <set>
 #include <tuple>
@@ -61,7 +62,10 @@ bool may_issue_work(CallKind kind) {
          kind == kMemset || kind == kOther || kind == kModuleLoad;
 }
 
-void link_work(Trace& trace, const Links& links) {
+// Returns the launches whose work is not in the trace, with the streams that they named. From here
+// on, a launch has a stream only if it has work.
+std::vector<std::pair<CallId, StreamId>> link_work(Trace& trace, const Links& links) {
+  Table<CallId, bool> has_work(trace.calls.size());
   const auto key = [](ProcessId process, std::uint32_t correlation) {
     return (std::uint64_t{process.value} << 32) | correlation;
   };
@@ -87,14 +91,23 @@ void link_work(Trace& trace, const Links& links) {
     op.call = (later == same.begin() ? later : later - 1)->second;
     Call& call = trace.calls[op.call];
     call.outcome = Outcome::kDone;
+    has_work[op.call] = true;
     // A graph's branches run on streams that the program never made.
     if (call.stream && call.kind == CallKind::kGraphLaunch &&
         trace.streams[call.stream].context == context) {
       op.stream = call.stream;
-    } else if (!call.stream || call.kind == CallKind::kGraphLaunch) {
+    } else if (!call.stream || call.kind == CallKind::kGraphLaunch ||
+               call.kind == CallKind::kLaunch) {
       call.stream = op.stream;
     }
   }
+  std::vector<std::pair<CallId, StreamId>> without_work;
+  for (const CallId id : trace.calls.ids()) {
+    Call& call = trace.calls[id];
+    if (call.kind == CallKind::kLaunch && !has_work[id])
+      without_work.emplace_back(id, std::exchange(call.stream, {}));
+  }
+  return without_work;
 }
 
 // Follows the program's calls in order, with what CUDA keeps between them.
@@ -180,24 +193,39 @@ void fill_in_contexts(Trace& trace) {
   }
 }
 
-std::vector<CallId> launches_without_work(const Trace& trace) {
-  std::vector<CallId> launches;
-  for (const CallId id : trace.calls.ids()) {
-    const Call& call = trace.calls[id];
-    if (call.kind == CallKind::kLaunch && call.outcome == Outcome::kDone && !call.stream)
-      launches.push_back(id);
+std::vector<MissingKernel> missing_kernels(
+    const Trace& trace, const std::vector<std::pair<CallId, StreamId>>& launches) {
+  if (launches.empty()) return {};
+  // All that was issued before these moments is known to have ended.
+  constexpr Ns kNever = std::numeric_limits<Ns>::min();
+  Table<StreamId, Ns> stream_done(trace.streams.size(), kNever);
+  Table<ContextId, Ns> context_done(trace.contexts.size(), kNever);
+  for (const Call& call : trace.calls) {
+    if (call.outcome != Outcome::kDone) continue;
+    if (call.kind == CallKind::kDeviceSync && call.context) context_done[call.context] = call.start;
+    const bool ended = is_sync(call.kind) || is_query(call.kind) || call.kind == CallKind::kLaunch;
+    const Call& point = call.record ? trace.calls[call.record] : call;
+    if (ended && point.stream)
+      stream_done[point.stream] = std::max(stream_done[point.stream], point.start);
   }
-  return launches;
+  std::vector<MissingKernel> missing;
+  for (const auto& [id, stream] : launches) {
+    const Call& call = trace.calls[id];
+    if (call.outcome != Outcome::kDone) continue;
+    missing.push_back({id, (stream && call.end <= stream_done[stream]) ||
+                               (call.context && call.end <= context_done[call.context])});
+  }
+  return missing;
 }
 
 }  // namespace
 
-std::vector<CallId> link(Trace& trace, Links links) {
+std::vector<MissingKernel> link(Trace& trace, Links links) {
   sort_by_time(trace, links);
-  link_work(trace, links);
+  const auto without_work = link_work(trace, links);
   bind_events(trace, links);
   fill_in_contexts(trace);
-  return launches_without_work(trace);
+  return missing_kernels(trace, without_work);
 }
 
 }  // namespace streamcheck

@@ -16,8 +16,14 @@ struct Links {
   std::vector<std::pair<CallId, Int>> events;  // the event that a call records or awaits
 };
 
+// A launch whose kernel has no record.
+struct MissingKernel {
+  CallId launch;
+  bool finished = false;  // as a later sync, or later work in its stream, shows
+};
+
 // Ties work to the calls that issued it and waits to the records that they wait for, and marks
-// calls made during stream capture. Returns the launches whose work is missing.
-std::vector<CallId> link(Trace& trace, Links links);
+// calls made during stream capture.
+std::vector<MissingKernel> link(Trace& trace, Links links);
 
 }  // namespace streamcheck

@@ -143,12 +143,13 @@ struct OpenCall {
   Ns length = 0;
 };
 
-// Launches of one kernel from one place that have no record of having ended.
-struct Unfinished {
+// Launches of one kernel from one place that have no record of their work.
+struct Unrecorded {
   ProcessId process{};
   NameId kernel{};  // none if the trace does not say
   SiteId site{};
   Int count = 0;
+  bool finished = false;  // if not, they may have been running still
 };
 
 // What the recording tool could see. Without it, a cause is inferred from timing or not checked.
@@ -181,7 +182,7 @@ struct Trace {
   // For each node, those that must end before it starts. Some of those may be nodes without work.
   Table<GraphNodeId, std::vector<GraphNodeId>> graph_predecessors;
   std::vector<OpenCall> open_calls;    // by thread
-  std::vector<Unfinished> unfinished;  // by their first launch
+  std::vector<Unrecorded> unrecorded;  // by their first launch
   // What is missing from the recording or wrong with it. Every report shows these.
   std::vector<std::string> warnings;
 

@@ -30,18 +30,20 @@ Advice advise(const Case& found) {
   const Operation* op = model.program.sole_op(step);
   const bool before_batch = framework_of(model, step) == Framework::kPyTorch && op != nullptr &&
                             op->direction == Direction::kUpload;
-  return {.headline = fmt::format("the GPU idled for {} while the program made no CUDA call",
-                                  duration_text(found.cost)),
-          .evidence = fmt::format("The longest of {} lasted {}, and ended with {} at {}.",
-                                  count_text(found.calls, "such stretch", "such stretches"),
-                                  duration_text(step.gap), call_phrase(model, found.worst),
-                                  moment_text(step.start, step.gap)),
-          .fix = before_batch ? "this looks like waiting on the data loader: raise num_workers, "
-                                "set persistent_workers=True, or make each sample cheaper"
-                              : "speed up the code before this call, move it to another thread, or "
-                                "issue GPU work ahead of it",
-          .check = "the gain is an upper bound: it takes that host time to be gone altogether",
-          .upper_bound = true};
+  return {
+      .headline = fmt::format("the GPU idled for {} while the program made no CUDA call",
+                              duration_text(found.cost)),
+      .evidence = fmt::format(
+          "{} lasted {}, and ended with {} at {}.",
+          found.calls > 1 ? fmt::format("One of {} such stretches", found.calls) : "That stretch",
+          duration_text(step.gap), call_phrase(model, found.worst),
+          moment_text(step.start, step.gap)),
+      .fix = before_batch ? "this looks like waiting on the data loader: raise num_workers, "
+                            "set persistent_workers=True, or make each sample cheaper"
+                          : "speed up the code before this call, move it to another thread, or "
+                            "issue GPU work ahead of it",
+      .check = "the gain is an upper bound: it takes that host time to be gone altogether",
+      .upper_bound = true};
 }
 
 }  // namespace

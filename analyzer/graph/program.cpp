@@ -40,6 +40,30 @@ Table<CallId, bool> choose_calls(const Trace& trace, const Window& window) {
   return chosen;
 }
 
+// An allocation can wait through several frees of another thread. It comes after the last of them.
+void place_after_lock_holders(const Trace& trace, Table<CallId, Ns>& places) {
+  constexpr Ns kLongCall = 200 * kMicrosecond;
+  constexpr std::size_t kMostWaiting = 16;  // keeps this linear
+  std::vector<CallId> waiting;
+  for (const CallId id : trace.calls.ids()) {
+    const Call& call = trace.calls[id];
+    if (call.end - call.start < kLongCall) continue;
+    std::erase_if(waiting, [&](CallId other) { return trace.calls[other].end <= call.start; });
+    if (call.kind == CallKind::kFree || call.kind == CallKind::kUnpin) {
+      for (const CallId other : waiting) {
+        const Call& held = trace.calls[other];
+        if (held.thread != call.thread &&
+            trace.threads[held.thread].process == trace.threads[call.thread].process &&
+            call.end <= held.end)
+          places[other] = call.start + 1;
+      }
+    } else if ((call.kind == CallKind::kAlloc || call.kind == CallKind::kPin) &&
+               waiting.size() < kMostWaiting) {
+      waiting.push_back(id);
+    }
+  }
+}
+
 // Calls are placed by their start. But of two threads' overlapping calls either can reach the
 // driver first, and the order on the GPU tells which: a call may move as far as its own end.
 std::vector<Entry> place(const Trace& trace, const std::vector<OpId>& ops,
@@ -92,6 +116,7 @@ std::vector<Entry> place(const Trace& trace, const std::vector<OpId>& ops,
     }
   }
 
+  place_after_lock_holders(trace, places);
   Table<ThreadId, Ns> on_thread(trace.threads.size(), kNever);
   for (const CallId id : trace.calls.ids()) {
     if (!chosen[id]) continue;

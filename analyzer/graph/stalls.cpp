@@ -16,6 +16,8 @@ constexpr std::size_t kShallowestQueue = 200;
 constexpr Ns kSlowCall = 50 * kMicrosecond;
 // A call that another thread held up returns within this of that thread's call.
 constexpr Ns kWakeUp = 100 * kMicrosecond;
+// Or within a tenth of its own length, since it has its own work to do then.
+constexpr Ns kOwnShare = 10;
 // How many of the latest long calls could be the one that held it, which keeps this linear.
 constexpr std::size_t kHoldersConsidered = 16;
 
@@ -120,7 +122,8 @@ class Stalls {
         continue;
       }
       const Ns after = step.end - holder.end;
-      if (after < -kWakeUp / 2 || after > kWakeUp + typical_.of(step.kind) ||
+      if (after < -kWakeUp / 2 ||
+          after > std::max(kWakeUp + typical_.of(step.kind), (step.end - step.start) / kOwnShare) ||
           holder.end - step.start < kSlowCall)
         continue;
       step.other = id;

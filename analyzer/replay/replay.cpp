@@ -51,6 +51,7 @@ class Simulation {
  public:
   Simulation(const Model& model, const Edits& edits, const ReplayOptions& options)
       : model_(model),
+        use_from_(options.use_from),
         costs_(model, edits, options),
         graph_(wire(model.program, edits, options.estimate)),
         outputs_(graph_),
@@ -75,7 +76,7 @@ class Simulation {
         arrive();
       }
     }
-    Replay result{.length = end_};
+    Replay result{.length = end_, .use_length = end_ - use_since_};
     for (const ResourceId id : queues_.ids()) result.use.add(contention_.use(id));
     return result;
   }
@@ -143,6 +144,10 @@ class Simulation {
   }
 
   void start(NodeId id, const Demand& wanted, Ns delay) {
+    if (const Node& node = graph_.nodes[id];
+        node.kind == NodeKind::kWork && node.work() == use_from_) {
+      contention_.forget_use(use_since_ = now_);
+    }
     contention_.start(wanted, now_);
     const auto length = static_cast<double>(costs_.length(graph_.nodes[id]) + delay);
     queues_[wanted.resource].running.emplace(contention_.clock(wanted.resource, now_) + length, id);
@@ -180,6 +185,7 @@ class Simulation {
   }
 
   const Model& model_;
+  WorkId use_from_;
   Costs costs_;
   Graph graph_;
   Outputs outputs_;
@@ -192,6 +198,7 @@ class Simulation {
   Table<ResourceId, Queue> queues_;
   Ns now_ = 0;
   Ns end_ = 0;
+  Ns use_since_ = 0;
 };
 
 }  // namespace

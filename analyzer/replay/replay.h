@@ -11,11 +11,13 @@ namespace streamcheck {
 struct ReplayOptions {
   Estimate estimate = Estimate::kLow;
   bool without_recorder = false;  // leaves out what the recording tool is estimated to have cost
+  WorkId use_from{};              // resource use is counted from the start of this work, if any
 };
 
 struct Replay {
   Ns length = 0;
   Table<ResourceId, Contention::Use> use{};
+  Ns use_length = 0;
 };
 
 Replay replay(const Model& model, const Edits& edits, const ReplayOptions& options);

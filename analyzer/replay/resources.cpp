@@ -118,19 +118,28 @@ bool Contention::contended(ResourceId id) const {
   return active_[resources_.all()[id].group] > (states_[id].running > 0 ? 1 : 0);
 }
 
+void Contention::forget_use(Ns time) {
+  for (const ResourceId id : states_.ids()) {
+    advance(id, time);
+    states_[id].use = {};
+  }
+}
+
+void Contention::advance(ResourceId id, Ns time) {
+  State& state = states_[id];
+  const Ns passed = time - state.since;
+  state.use.filled +=
+      static_cast<double>(passed) * static_cast<double>(std::min(state.filled, kWhole)) / kWhole;
+  if (state.running > 0 && contended(id)) state.use.contended += passed;
+  state.clock = clock(id, time);
+  state.since = time;
+}
+
 void Contention::change(const Demand& demand, int direction, Ns time) {
   const Resource& resource = resources_.all()[demand.resource];
   const std::vector<ResourceId>& group = resources_.members(resource.group);
   int& active = active_[resource.group];
-  for (const ResourceId id : group) {
-    State& state = states_[id];
-    const Ns passed = time - state.since;
-    state.use.filled +=
-        static_cast<double>(passed) * static_cast<double>(std::min(state.filled, kWhole)) / kWhole;
-    if (state.running > 0 && active > 1) state.use.contended += passed;
-    state.clock = clock(id, time);
-    state.since = time;
-  }
+  for (const ResourceId id : group) advance(id, time);
 
   State& changed = states_[demand.resource];
   active -= changed.running > 0 ? 1 : 0;

@@ -90,6 +90,7 @@ class Contention {
     Ns contended = 0;
   };
   Use use(ResourceId id) const { return states_[id].use; }
+  void forget_use(Ns time);
 
  private:
   struct State {
@@ -101,6 +102,7 @@ class Contention {
     double rate = 1;
     Use use{};
   };
+  void advance(ResourceId id, Ns time);
   void change(const Demand& demand, int direction, Ns time);
 
   const Resources& resources_;

@@ -126,9 +126,10 @@ class Writer {
     const Scale& scale = finding.paid_once ? whole_ : steady_;
     const bool bound = finding.advice.upper_bound;
     if (!finding.hidden_by.empty()) {
-      return fmt::format("{}, but only if {} is fixed too; alone, {}",
-                         scale.saving(finding.marginal, bound), finding.hidden_by,
-                         finding.gain.most() > 0 ? scale.time(finding.gain.most()) : "nothing");
+      return fmt::format(
+          "{}, but only if {} is fixed too; alone, {}", scale.saving(finding.marginal, bound),
+          (finding.hidden_by == finding.cause ? "the other " : "") + std::string(finding.hidden_by),
+          finding.gain.most() > 0 ? scale.time(finding.gain.most()) : "nothing");
     }
     std::string text = scale.saving(finding.gain, bound);
     if (finding.paid_once) {

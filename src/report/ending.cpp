@@ -7,6 +7,7 @@ namespace streamcheck {
 void Ending::append(const Ending& other) {
   calls.insert(calls.end(), other.calls.begin(), other.calls.end());
   kernels.insert(kernels.end(), other.kernels.begin(), other.kernels.end());
+  lost.insert(lost.end(), other.lost.begin(), other.lost.end());
 }
 
 Ending ending_of(const Trace& trace) {
@@ -24,9 +25,9 @@ Ending ending_of(const Trace& trace) {
                                                         : std::string(plain_api_name(stuck.name));
     ending.calls.push_back(std::move(stuck));
   }
-  for (const Unfinished& launches : trace.unfinished) {
-    ending.kernels.push_back(
-        {place(launches.process, launches.kernel, launches.site), launches.count});
+  for (const Unrecorded& launches : trace.unrecorded) {
+    (launches.finished ? ending.lost : ending.kernels)
+        .push_back({place(launches.process, launches.kernel, launches.site), launches.count});
   }
   return ending;
 }

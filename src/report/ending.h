@@ -26,8 +26,9 @@ struct Ending {
   };
   std::vector<StuckCall> calls{};
   std::vector<Kernels> kernels{};
+  std::vector<Kernels> lost{};  // they finished, but have no record
 
-  bool empty() const { return calls.empty() && kernels.empty(); }
+  bool empty() const { return calls.empty() && kernels.empty() && lost.empty(); }
   void append(const Ending& other);
 };
 

@@ -66,25 +66,33 @@ std::string ending_text(const Ending& ending, const Terminal& terminal, bool all
   std::set<Int> processes;
   for (const Ending::Place& place : ending.calls) processes.insert(place.pid);
   for (const Ending::Place& place : ending.kernels) processes.insert(place.pid);
+  for (const Ending::Place& place : ending.lost) processes.insert(place.pid);
   const auto entry = [&](const Ending::Place& place, const std::string& what) {
     const bool several = processes.size() > 1 || place.rank;
     return terminal.wrap("  ", several ? process_name(place.pid, place.rank) + ": " + what : what) +
            (place.site ? site_lines(*place.site, "", terminal) : "");
   };
-  const std::size_t most = all ? ending.calls.size() + ending.kernels.size() : kMostRows;
+  const std::size_t most =
+      all ? ending.calls.size() + ending.kernels.size() + ending.lost.size() : kMostRows;
   std::string text = terminal.bold("When the recording ended:\n");
   for (const Ending::StuckCall& call : ending.calls | std::views::take(most)) {
     text += entry(call, fmt::format("thread {} had been in `{}` for {}", call.thread, call.name,
                                     duration_text(call.length)));
   }
   text += left_out(ending.calls.size(), most);
-  for (const Ending::Kernels& kernels : ending.kernels | std::views::take(most)) {
-    text += entry(
-        kernels,
-        fmt::format("{}{} had not finished", count_text(kernels.count, "launch", "launches"),
-                    kernels.name.empty() ? "" : " of `" + short_kernel_name(kernels.name) + "`"));
-  }
-  return text + left_out(ending.kernels.size(), most) + '\n';
+  const auto list = [&](const std::vector<Ending::Kernels>& launches, std::string_view fate) {
+    for (const Ending::Kernels& kernels : launches | std::views::take(most)) {
+      text += entry(
+          kernels,
+          fmt::format("{}{} {}", count_text(kernels.count, "launch", "launches"),
+                      kernels.name.empty() ? "" : " of `" + short_kernel_name(kernels.name) + "`",
+                      fate));
+    }
+    text += left_out(launches.size(), most);
+  };
+  list(ending.kernels, "had not finished");
+  list(ending.lost, "had finished, but the times were lost");
+  return text + '\n';
 }
 
 }  // namespace streamcheck

@@ -112,9 +112,11 @@ void add_ending(const Ending& ending, Json& json) {
   json["stuck_calls"] = array_of(ending.calls, [&](const Ending::StuckCall& call) {
     return place_json(call, {{"thread", call.thread}, {"duration_ns", call.length}});
   });
-  json["unfinished_kernels"] = array_of(ending.kernels, [&](const Ending::Kernels& kernels) {
+  const auto kernels_json = [&](const Ending::Kernels& kernels) {
     return place_json(kernels, {{"count", kernels.count}});
-  });
+  };
+  json["unfinished_kernels"] = array_of(ending.kernels, kernels_json);
+  json["lost_kernels"] = array_of(ending.lost, kernels_json);
 }
 
 void add_overlap(const Report& report, Json& json) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <ranges>
+#include <set>
 
 #include "analyzer/statistics.h"
 #include "analyzer/wording.h"
@@ -19,8 +20,11 @@ constexpr std::size_t kMostStreams = 16;
 constexpr std::size_t kMostKernels = 5;
 
 std::string program_name(const Report& report) {
-  const auto& processes = report.trace.processes;
-  const std::string& command = processes[ProcessId(0)].command;
+  // Not a launcher that only started CUDA.
+  std::set<ProcessId> processes;
+  for (const StreamUse& use : report.overlap.streams)
+    processes.insert(report.trace.process_of(use.stream));
+  const std::string& command = report.trace.processes[*processes.begin()].command;
   const std::string name =
       std::filesystem::path(command.empty() ? report.file : command).filename();
   return processes.size() > 1 ? fmt::format("{} ({} processes)", name, processes.size()) : name;

@@ -31,6 +31,7 @@ def with_jax():
 
 def with_numba():
     import numpy
+    numpy.row_stack = numpy.vstack  # numba-cuda still asks for it, and NumPy 2.5 has dropped it
     from numba import cuda
 
     @cuda.jit

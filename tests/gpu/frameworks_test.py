@@ -69,7 +69,7 @@ def test_torchrun():
     result = report()
     assert sorted(process["rank"] for process in result["processes"]) == [0, 1]
     assert len(result["devices"]) == 1
-    assert "shared-gpu" in [limit["cause"] for limit in result["limits"]]
+    assert result["limits"][0]["cause"] == "shared-gpu"
 
 
 @pytest.mark.skipif(not shutil.which("mpirun"), reason="no mpirun")
@@ -78,7 +78,7 @@ def test_mpirun_outside_and_inside(monkeypatch):
     monkeypatch.setenv("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")
     record("mpirun", "-n", "2", SCENES, "four-streams")
     assert_whole()
-    assert sorted(query("SELECT rank FROM processes")) == [(0,), (1,)]
+    assert sorted(process["rank"] for process in report()["processes"]) == [0, 1]
     os.mkdir("ranks")
     execute("mpirun", "-n", "2",
             *run_line(SCENES, "four-streams", output="ranks/%q{OMPI_COMM_WORLD_RANK}.sqlite"))

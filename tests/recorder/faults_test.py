@@ -1,5 +1,6 @@
 """Whatever happens, the program does what it would without us, and the file says what is missing."""
 
+import json
 import os
 import signal
 import time
@@ -35,6 +36,14 @@ def interrupt(scene, number):
         assert run.returncode == -number
 
 
+def assert_accounted_for(result):
+    """Each of the 100 finished kernels is either in the file, or named as lost."""
+    lost = result["lost_kernels"]
+    assert count("kernels") + sum(kernels["count"] for kernels in lost) == 100
+    assert {(kernels["name"], place(kernels["site"])) for kernels in lost} <= {
+        ("spin", marked(SOURCE, "work"))}
+
+
 def warnings():
     return " ".join(report()["warnings"])
 
@@ -63,7 +72,8 @@ def test_a_hang_names_the_stuck_calls_and_the_unfinished_kernel(cuda, number):
     assert [(kernels["name"], kernels["count"], place(kernels["site"]))
             for kernels in result["unfinished_kernels"]] == [
                 ("endure", 1, marked(SOURCE, "long-kernel"))]
-    assert count("kernels") == 100
+    assert_accounted_for(result)
+    assert count("kernels") >= 1  # what came before the long kernel, although their buffer is held
     assert "cuStreamSynchronize" in streamcheck("report").stdout
 
 
@@ -136,9 +146,13 @@ def test_cuda_calls_from_a_global_destructor(cuda):
 
 def test_an_illegal_access(cuda):
     assert record_unchanged("illegal-access").stdout == "CUDA error 700\n"
-    assert query("SELECT count(*) FROM gpu_work WHERE name = 'spin'") == [(100,)]
+    result = json.loads(streamcheck("report", "--format=json", status=None).stdout)
+    assert_accounted_for(result)
+    assert [place(kernels["site"]) for kernels in result["unfinished_kernels"]] == [
+        marked(SOURCE, "crash")]
     assert query("SELECT kind FROM host_calls WHERE result = 700") == [("device-sync",)]
-    assert "failed with CUDA error 700" in warnings()
+    said = streamcheck("report", status=None)
+    assert "failed with CUDA error 700" in words(said.stdout + said.stderr)
 
 
 def test_thousands_of_short_threads(cuda):

@@ -19,7 +19,11 @@ def python(request):
     folder = os.environ.get("STREAMCHECK_PYTHONS")
     if folder:
         return Path(folder) / request.param / "bin/python"
-    return shutil.which(f"python{request.param}") or pytest.skip(f"no Python {request.param}")
+    found = shutil.which(f"python{request.param}")
+    # A version manager's shim may be there without the version.
+    if not found or execute(found, "-V", status=None).returncode != 0:
+        pytest.skip(f"no Python {request.param}")
+    return found
 
 
 def frame(function, mark, launches):

@@ -7,9 +7,9 @@
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
+#include <deque>
 #include <list>
 #include <mutex>
-#include <vector>
 
 #include "tests/stand_in/tracing.h"
 
@@ -26,7 +26,7 @@ struct Buffer {
   std::uint8_t* data = nullptr;
   std::size_t size = 0;
   std::size_t used = 0;
-  std::vector<Pending> pending;
+  std::deque<Pending> pending;
 };
 
 struct State {
@@ -35,6 +35,7 @@ struct State {
   CUpti_BuffersCallbackCompleteFunc complete = nullptr;
   std::array<bool, CUPTI_ACTIVITY_KIND_COUNT> enabled{};
   std::list<Buffer> buffers;
+  bool faulted = false;  // no times come after an illegal access
   pid_t owner = getpid();
 };
 
@@ -65,11 +66,12 @@ void deliver(bool also_in_use, bool forced) {
     const Time time = now();
     for (auto next = buffers.begin(); next != buffers.end();) {
       const auto buffer = next++;
-      std::erase_if(buffer->pending, [&](const Pending& work) {
-        if (work.times[1] > time) return false;
-        std::memcpy(buffer->data + work.offset, work.times.data(), sizeof work.times);
-        return true;
-      });
+      std::deque<Pending>& pending = buffer->pending;
+      for (; !state().faulted && !pending.empty() && pending.front().times[1] <= time;
+           pending.pop_front()) {
+        const auto& [offset, times] = pending.front();
+        std::memcpy(buffer->data + offset, times.data(), sizeof times);
+      }
       if (forced || (buffer->pending.empty() && (also_in_use || next != buffers.end())))
         ready.splice(ready.end(), buffers, buffer);
     }
@@ -94,6 +96,7 @@ void append(Record record) {
     Buffer& buffer = buffers.back();
     if constexpr (requires { record.start; }) {
       buffer.pending.push_back({buffer.used + offsetof(Record, start), {record.start, record.end}});
+      state().faulted |= record.end == kNever;
       record.start = record.end = 0;
     }
     std::memcpy(buffer.data + buffer.used, &record, sizeof record);

@@ -43,7 +43,7 @@ class Traced {
   CUresult result_ = CUDA_SUCCESS;
 };
 
-// A record of work has zero times until the work has ended, and holds back its buffer until then.
+// A record of work has zero times until it and all before it in its buffer have ended.
 void emit(const CUpti_ActivityKernel9& kernel);
 void emit(const CUpti_ActivityMemcpy5& copy);
 void emit(const CUpti_ActivityMemset4& memset);

@@ -63,7 +63,7 @@ CREATE TABLE calls (
   api INTEGER NOT NULL,
   stack INTEGER,                 -- see `frames`
   context INTEGER,
-  stream INTEGER,                -- for calls without GPU work; the others' work has the stream
+  stream INTEGER,                -- null for copies and memsets, whose work has the stream
   event INTEGER,                 -- a wait binds to the latest record of the same event
   bytes INTEGER,                 -- of an allocation
   result INTEGER NOT NULL,       -- the CUresult

@@ -1,0 +1,212 @@
+// Seeded by tests/CMakeLists.txt. RC_PARAMS="seed=N max_success=M" tries others.
+
+#include <gtest/gtest.h>
+#include <rapidcheck/gtest.h>
+
+#include <random>
+#include <sstream>
+
+#include "analyzer/graph/blame.h"
+#include "analyzer/overlap.h"
+#include "tests/scenario.h"
+#include "trace/db/format.h"
+#include "trace/db/writer.h"
+#include "trace/load.h"
+#include "trace/temporary_folder.h"
+
+namespace streamcheck {
+namespace {
+
+// One call of a random program: what it is, on which stream and thread, and two sizes.
+using Action = std::array<std::uint8_t, 5>;
+using Actions = std::vector<Action>;
+
+// Plays the actions by CUDA's rules of order. Resources are ignored, and some work starts late for
+// no reason, so that the analysis also meets what it cannot explain.
+class Player {
+ public:
+  Player(Scenario& run, const Actions& actions)
+      : run_(run), streams_{kNullStream, run.stream(), run.stream(), run.non_blocking_stream()} {
+    play({});
+    for (const Action& action : actions) play(action);
+  }
+
+ private:
+  static constexpr std::size_t kNonBlocking = 3;
+
+  Time ready(std::size_t lane) const {
+    if (lane == kNonBlocking) return free_.at(lane);
+    return lane == 0 ? std::max({free_[0], free_[1], free_[2]})
+                     : std::max(free_[0], free_.at(lane));
+  }
+
+  void play(const Action& action) {
+    const auto [what, where, who, size, pause] = action;
+    const std::size_t lane = where % streams_.size();
+    const Int stream = streams_.at(lane);
+    now_ += pause % 8 == 7 ? pause * 3us : 1us;
+    HostCall call{.at = now_,
+                  .until = now_ + 2us,
+                  .stream = stream,
+                  .thread = 1 + who % 4 / 3,
+                  .line = 1 + what % 10};
+    GpuWork work{.issued = now_,
+                 .start = std::max(now_, ready(lane)) + (pause % 16 == 9 ? 90us : 4us),
+                 .length = (size + 1) * 2us,
+                 .returned = now_ + 3us,
+                 .thread = call.thread,
+                 .line = call.line,
+                 .blocks = 1 + Int{size} * where / 8};
+    const auto wait = [&](CallKind kind, Time until) {
+      call.until = std::max(now_, until) + 2us;
+      run_.call(kind, call);
+    };
+    const Time idle = std::ranges::max(free_);
+    switch (what % 10) {
+      case 4: wait(CallKind::kStreamSync, ready(lane)); break;
+      case 5:
+        call.stream.reset();
+        wait(size % 2 == 0 ? CallKind::kFree : CallKind::kDeviceSync, idle);
+        break;
+      case 6:
+        call.event = 1;
+        event_ = free_.at(lane) = ready(lane);
+        run_.call(CallKind::kEventRecord, call);
+        break;
+      case 7:
+        call.event = 1;
+        free_.at(lane) = std::max(ready(lane), event_);
+        run_.call(CallKind::kStreamWait, call);
+        break;
+      case 8: run_.upload(stream, work); break;
+      case 9:
+        work.memory = MemoryKind::kPageable;
+        call.until = work.returned = work.start + work.length + 2us;
+        run_.download(stream, work);
+        break;
+      default: run_.kernel(stream, work); break;
+    }
+    if (what % 10 < 4 || what % 10 > 7) free_.at(lane) = work.start + work.length;
+    now_ = call.until.value_or(now_) + 1us;
+  }
+
+  Scenario& run_;
+  std::array<Int, 4> streams_;
+  std::array<Time, 4> free_{};
+  Time event_{};
+  Time now_{};
+};
+
+std::string whole_report(const Trace& trace) {
+  const Diagnosis diagnosis = analyze(trace);
+  std::ostringstream out;
+  out << diagnosis.replay << ' ' << diagnosis.combined.low << ' ' << diagnosis.limits.at(0).text;
+  for (const Ns wait : diagnosis.waits) out << ' ' << wait;
+  for (const Finding& finding : diagnosis.findings) {
+    PrintTo(finding, &out);
+    out << finding.advice.evidence << trace.sites[finding.sites.at(0).site].line;
+  }
+  return out.str();
+}
+
+RC_GTEST_PROP(Overlap, AgreesWithCountingEachMicrosecond, (const Actions& actions)) {
+  Scenario run;
+  run.kernel(kNullStream, {.length = 1us});
+  for (const auto& [what, stream, unused, start, length] : actions) {
+    const GpuWork work{.start = start * 1us, .length = length % 32 * 1us};
+    what % 2 == 0 ? run.kernel(stream % 8, work) : run.upload(stream % 8, work);
+  }
+  const Trace trace = run.trace();
+  std::array<Ns, 4> expected{};
+  for (Ns time = 0; time < 300 * kMicrosecond; time += kMicrosecond) {
+    const auto running = [&](OpKind kind) {
+      return std::ranges::count_if(trace.ops, [&](const Operation& op) {
+        return op.kind == kind && op.start <= time && time < op.end;
+      });
+    };
+    const auto kernels = running(OpKind::kKernel);
+    const auto copies = running(OpKind::kCopy);
+    const std::array holds{kernels + copies > 0, kernels > 1, kernels > 0 && copies > 0,
+                           copies > 1};
+    for (std::size_t i = 0; i < holds.size(); ++i) expected.at(i) += holds.at(i) ? kMicrosecond : 0;
+  }
+  const DeviceOverlap found = measure_overlap(trace, choose_window(trace, {})).devices.at(0);
+  RC_ASSERT((std::array{found.busy, found.kernel_kernel, found.copy_kernel, found.copy_copy}) ==
+            expected);
+}
+
+RC_GTEST_PROP(Blame, GivesEachNanosecondOfAWaitOneOwner, (const Actions& actions)) {
+  Scenario run;
+  const Player player(run, actions);
+  const Trace trace = run.trace();
+  const Model model = build_model(trace, choose_window(trace, {}));
+  const Blame blame(model);
+  std::array<Ns, kReasonCount> by_reason{};
+  for (const WorkId id : model.program.work.ids()) {
+    Ns reached = blame.waiting_since(id);
+    for (const Slice& slice : blame.slices(id)) {
+      RC_ASSERT(slice.start == reached);
+      by_reason.at(static_cast<std::size_t>(slice.reason)) += slice.end - slice.start;
+      reached = slice.end;
+    }
+    RC_ASSERT(reached == model.program.work[id].start);
+  }
+  RC_ASSERT(blame.totals().by_reason == by_reason);
+}
+
+RC_GTEST_PROP(Gains, NeverExceedTheWindow, (const Actions& actions)) {
+  Scenario run;
+  const Player player(run, actions);
+  const Trace trace = run.trace();
+  const Diagnosis diagnosis = analyze(trace);
+  RC_ASSERT(diagnosis.combined.most() < choose_window(trace, {}).length());
+  for (const Finding& finding : diagnosis.findings) {
+    RC_ASSERT(finding.gain.least() >= 0);
+    RC_ASSERT(finding.gain.most() <= diagnosis.combined.most());
+  }
+}
+
+RC_GTEST_PROP(Reports, DoNotDependOnTheOrderOfRecordsOrOnTheClock,
+              (const Actions& actions, std::uint32_t seed, std::int32_t shift)) {
+  Scenario run;
+  const Player player(run, actions);
+  const std::string before = whole_report(run.trace());
+  std::ranges::shuffle(run.rows, std::mt19937(seed));
+  std::ranges::stable_partition(run.rows, [](const AnyRow& row) {
+    return std::holds_alternative<ApiRow>(row) || std::holds_alternative<ShapeRow>(row);
+  });
+  for (AnyRow& any : run.rows) {
+    std::visit(
+        [&](auto& row) {
+          if constexpr (requires { row.start; }) row.start += Ns{shift} * 1001;
+        },
+        any);
+  }
+  RC_ASSERT(whole_report(run.trace()) == before);
+}
+
+RC_GTEST_PROP(TraceFiles, GiveBackWhatWasWritten, (const Actions& actions)) {
+  Scenario run;
+  const Player player(run, actions);
+  const TemporaryFolder folder(std::filesystem::temp_directory_path() / "streamcheck-test");
+  const std::filesystem::path path = folder.path() / "trace.sqlite";
+  TraceWriter writer(path);
+  for (const AnyRow& any : run.rows) std::visit([&](const auto& row) { writer.add(row); }, any);
+  writer.commit();
+
+  const Database db(path, Database::Access::kRead);
+  for_each_row_type([&]<class Row>(const Row&) {
+    auto next = run.rows.begin();
+    const auto is_row = [](const AnyRow& any) { return std::holds_alternative<Row>(any); };
+    for_each_row<Row>(db, [&](const Row& read) {
+      next = std::find_if(next, run.rows.end(), is_row);
+      if (next == run.rows.end() || std::get<Row>(*next++).columns() != read.columns())
+        RC_FAIL(std::string(Row::kTable));
+    });
+    if (std::any_of(next, run.rows.end(), is_row)) RC_FAIL(std::string(Row::kTable));
+  });
+  RC_ASSERT(whole_report(load_trace(path)) == whole_report(run.trace()));
+}
+
+}  // namespace
+}  // namespace streamcheck

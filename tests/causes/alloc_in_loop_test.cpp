@@ -1,0 +1,46 @@
+#include "tests/scenario.h"
+
+namespace streamcheck {
+namespace {
+
+TEST(AllocInLoop, TheReleaseWaitsForTheDevice) {
+  Scenario run;
+  for (Int i = 0; i < 4; ++i) {
+    const Time round = i * 1020us;
+    run.call(CallKind::kAlloc, {.at = round});
+    run.kernel(run.stream(), {.issued = round + 5us, .start = round + 10us, .length = 1ms});
+    run.call(CallKind::kFree, {.at = round + 10us, .until = round + 1015us, .line = 3});
+  }
+  EXPECT_THAT(analyze(run.trace()).findings, ElementsAre(IsFinding("alloc-in-loop", 3020us)));
+}
+
+TEST(AllocInLoop, IsNoBarrierWithoutTheRelease) {
+  Scenario run;
+  const Int stream = run.stream();
+  for (Int i = 0; i < 4; ++i) {
+    run.kernel(stream, {.issued = i * 210us, .start = 5us + i * 1002us, .length = 1ms});
+    run.call(CallKind::kAlloc, {.at = i * 210us + 5us, .until = i * 210us + 205us});
+  }
+  EXPECT_THAT(analyze(run.trace()).findings, IsEmpty());
+}
+
+TEST(AllocInLoop, AnAllocationHeldUpByAnotherThreadsFreesIsTheirFault) {
+  Scenario run;
+  const Int stream = run.non_blocking_stream();
+  for (Int i = 0; i < 3; ++i) {
+    const Time round = i * 1020us;
+    run.kernel(stream, {.issued = round, .start = round + 5us, .length = 1ms});
+    run.call(CallKind::kFree, {.at = round + 10us, .until = round + 1015us, .line = 30});
+  }
+  run.call(CallKind::kAlloc, {.at = 50us, .until = 3060us, .thread = 2, .line = 40});
+  run.kernel(run.non_blocking_stream(),
+             {.issued = 3065us, .start = 3070us, .length = 3ms, .thread = 2});
+  const Trace trace = run.trace();
+  const Diagnosis diagnosis = analyze(trace);
+  ASSERT_THAT(diagnosis.findings, ElementsAre(IsFinding("alloc-in-loop", 3ms)));
+  ASSERT_EQ(diagnosis.findings[0].sites.size(), 1);
+  EXPECT_EQ(trace.sites[diagnosis.findings[0].sites[0].site].line, 30);
+}
+
+}  // namespace
+}  // namespace streamcheck

@@ -1,0 +1,37 @@
+#include "tests/scenario.h"
+
+namespace streamcheck {
+namespace {
+
+Diagnosis pause_between_kernels(Time first_length) {
+  Scenario run;
+  const Int stream = run.stream();
+  run.kernel(stream, {.issued = 0us, .start = 5us, .length = first_length});
+  run.kernel(stream,
+             {.issued = 3ms, .start = std::max<Time>(3ms, first_length) + 7us, .length = 1ms});
+  return analyze(run.trace());
+}
+
+TEST(HostWork, LeavesTheGpuIdleAndItsGainIsAnUpperBound) {
+  const Diagnosis diagnosis = pause_between_kernels(1ms);
+  ASSERT_THAT(diagnosis.findings, ElementsAre(IsFinding("host-work", 2ms)));
+  EXPECT_TRUE(diagnosis.findings[0].advice.upper_bound);
+}
+
+TEST(HostWork, IsHiddenBehindALongerKernel) {
+  EXPECT_THAT(pause_between_kernels(4ms).findings, IsEmpty());
+}
+
+TEST(HostWork, TheRecordersOwnPauseIsNotThePrograms) {
+  Scenario run;
+  run.kernel(kNullStream, {.issued = 0us, .start = 5us, .length = 1ms});
+  run.add(OverheadRow{
+      .thread = 1, .start = 10'000, .duration = 2'980'000, .kind = OverheadKind::kRecorder});
+  run.kernel(kNullStream, {.issued = 3ms, .start = 3005us, .length = 1ms});
+  const Diagnosis diagnosis = analyze(run.trace());
+  EXPECT_THAT(diagnosis.findings, IsEmpty());
+  EXPECT_THAT(diagnosis.recorder_cost, IsAbout(2ms));
+}
+
+}  // namespace
+}  // namespace streamcheck

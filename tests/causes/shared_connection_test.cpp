@@ -1,0 +1,25 @@
+#include "tests/scenario.h"
+
+namespace streamcheck {
+namespace {
+
+// One stream has three 1 ms kernels. Another's 3 ms kernel starts when the last of those does.
+Diagnosis behind_a_stream(Int channel) {
+  Scenario run;
+  const Int first = run.stream();
+  for (Int i = 0; i < 3; ++i)
+    run.kernel(first, {.issued = i * 5us, .start = 5us + i * 1002us, .length = 1ms, .channel = 1});
+  run.kernel(run.stream(), {.issued = 15us, .start = 2010us, .length = 3ms, .channel = channel});
+  return analyze(run.trace());
+}
+
+TEST(SharedConnection, ReadyWorkWaitsBehindAnotherStream) {
+  EXPECT_THAT(behind_a_stream(1).findings, ElementsAre(IsFinding("shared-connection", 2ms)));
+}
+
+TEST(SharedConnection, IsNotBlamedWhenTheChannelsDiffer) {
+  EXPECT_THAT(behind_a_stream(2).findings, IsEmpty());
+}
+
+}  // namespace
+}  // namespace streamcheck

@@ -1,0 +1,119 @@
+#pragma once
+
+// A recording written by hand, as the story of a program: what it issued when, and when that ran.
+
+#include <gmock/gmock.h>
+
+#include <chrono>
+#include <deque>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "analyzer/diagnosis.h"
+#include "trace/db/reader.h"
+
+namespace streamcheck {
+
+using namespace std::chrono_literals;
+using Time = std::chrono::nanoseconds;
+
+template <class... Rows>
+std::variant<Rows...> one_of(std::tuple<Rows...>);
+using AnyRow = decltype(one_of(AllRows{}));
+
+inline constexpr Int kNullStream = 7;
+inline constexpr Int kMiB = Int{1} << 20;
+// The scenario's GPU has 100 SMs, which this many blocks fill.
+inline constexpr Int kWholeGpu = 3200;
+
+struct GpuWork {
+  Time issued{};
+  Time start{};
+  Time length{};
+  std::optional<Time> returned{};  // by default, 3 us after it was issued
+  Int thread = 1;
+  Int line = 1;
+  MaybeInt channel{};  // by default, one for each stream
+  // Of kernels.
+  std::string name = "compute";
+  Int blocks = 1;
+  Int local_pool = 0;
+  // Of copies.
+  Int bytes = 16 * kMiB;
+  MemoryKind memory = MemoryKind::kPinned;
+  bool blocking = false;
+};
+
+struct HostCall {
+  Time at{};
+  std::optional<Time> until{};  // by default, 2 us later
+  MaybeInt stream{};
+  MaybeInt event{};
+  Int thread = 1;
+  Int line = 2;
+  Int repeats = 1;
+  Int result = 0;
+};
+
+class Scenario {
+ public:
+  explicit Scenario(Int copy_engines = 2);
+  Scenario(const Scenario&) = delete;
+  Scenario& operator=(const Scenario&) = delete;
+
+  Int stream(StreamKind kind = StreamKind::kBlocking);
+  Int non_blocking_stream() { return stream(StreamKind::kNonBlocking); }
+  // What follows happens in this process, on the same GPU.
+  void in_process(Int process);
+
+  void kernel(Int stream, const GpuWork& work);
+  void upload(Int stream, const GpuWork& work) { copy(stream, work, Direction::kUpload); }
+  void download(Int stream, const GpuWork& work) { copy(stream, work, Direction::kDownload); }
+  void copy(Int stream, const GpuWork& work, Direction direction);
+  void call(CallKind kind, const HostCall& call);
+  // A kernel that the last call launched as a node of a graph.
+  void graph_node(Int node, Int stream, const GpuWork& work);
+  void range(const std::string& name, Time start, Time end);
+  void add(const AnyRow& row) { rows.push_back(row); }
+
+  Trace trace() const;
+
+  std::vector<AnyRow> rows;
+  Evidence evidence = recorder_evidence();
+
+ private:
+  void issue(CallKind kind, const GpuWork& work);
+  WorkRow work_row(Int stream, const GpuWork& work) const;
+  Int shape(const GpuWork& work);
+
+  Int copy_engines_;
+  Int process_ = 0;
+  Int correlation_ = 0;
+  Int last_stream_ = kNullStream;
+  std::map<std::tuple<Int, std::string, Int, Int>, Int> shapes_;
+  std::map<std::pair<Int, Int>, bool> lines_;
+  std::deque<std::string> names_;
+};
+
+Diagnosis analyze(const Trace& trace, const WindowRequest& request = {});
+
+// NOLINTBEGIN(readability-identifier-naming): GoogleTest's conventions
+
+// Gains are worked out without the few microseconds between one operation and the next.
+testing::Matcher<Ns> IsAbout(Time time);
+testing::Matcher<const Finding&> IsFinding(std::string_view cause, Time gain);
+testing::Matcher<const Finding&> HasCause(std::string_view cause);
+void PrintTo(const Finding& finding, std::ostream* out);
+
+// NOLINTEND(readability-identifier-naming)
+
+using testing::Contains;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::Not;
+
+}  // namespace streamcheck

@@ -1,0 +1,24 @@
+#include "tests/scenario.h"
+
+namespace streamcheck {
+namespace {
+
+TEST(MissingKernels, AreKnownToHaveFinishedOnlyByWhatFollowsInTheirStream) {
+  Scenario run;
+  const Int synced = run.stream();
+  const Int other = run.stream();
+  run.call(CallKind::kLaunch, {.at = 0us, .stream = synced, .line = 10});
+  run.call(CallKind::kLaunch, {.at = 5us, .stream = other, .line = 20});
+  run.call(CallKind::kStreamSync, {.at = 10us, .stream = synced});
+  run.call(CallKind::kLaunch, {.at = 15us, .stream = synced, .line = 30});
+  run.call(CallKind::kDeviceSync, {.at = 20us, .result = 700});
+  const Trace trace = run.trace();
+  std::map<Int, bool> finished;
+  for (const Unrecorded& launches : trace.unrecorded)
+    finished[trace.sites[launches.site].line] = launches.finished;
+  EXPECT_EQ(finished, (std::map<Int, bool>{{10, true}, {20, false}, {30, false}}));
+  EXPECT_THAT(trace.warnings, Contains(HasSubstr("failed with CUDA error 700")));
+}
+
+}  // namespace
+}  // namespace streamcheck
