@@ -61,7 +61,7 @@ def assert_held_up(result):
 
 FEATURES = {
     "graph": assert_graph,
-    "legacy-threads": lambda result: assert_first(result, "null-stream", FEATURES_SOURCE, "threads"),
+    "legacy-threads": lambda found: assert_first(found, "null-stream", FEATURES_SOURCE, "threads"),
     "per-thread": assert_per_thread,
     "dependent-launch": assert_nothing_to_gain,
     "thrust": assert_thrust,

@@ -1,5 +1,6 @@
 """Runs the built or installed product as a user would."""
 
+import gzip
 import json
 import os
 import sqlite3
@@ -60,6 +61,13 @@ def report(*arguments):
 def query(sql, trace="trace.sqlite"):
     with closing(sqlite3.connect(Path(trace).resolve().as_uri() + "?mode=ro", uri=True)) as db:
         return db.execute(sql).fetchall()
+
+
+def fixture(name):
+    """Unpacks a stored trace into the current folder."""
+    path = Path(Path(name).name + ".sqlite")
+    path.write_bytes(gzip.decompress((FIXTURES / f"{name}.sqlite.gz").read_bytes()))
+    return path
 
 
 def count(table, trace="trace.sqlite"):

@@ -1,4 +1,4 @@
-"""Whatever happens, the program does what it would without us, and the file says what is missing."""
+"""Whatever happens, the program does what it would without us, and the file says what it lacks."""
 
 import json
 import os

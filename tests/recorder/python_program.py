@@ -1,4 +1,4 @@
-"""Launches kernels through ctypes from many kinds of Python frame, each a kernel of its own name."""
+"""Launches kernels through ctypes from many kinds of Python frame, with a name for each."""
 
 import ctypes
 import multiprocessing

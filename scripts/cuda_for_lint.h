@@ -1,0 +1,13 @@
+#pragma once
+#pragma clang system_header
+
+// Clang cannot read the device headers of a CUDA that is newer than itself. With this in their
+// place, clang-tidy reads .cu files all the same.
+
+#define __CUDA_LIBDEVICE__  // makes __global__ and its kin attributes
+#include <cuda_runtime.h>
+
+#include <__clang_cuda_builtin_vars.h>
+
+extern "C" unsigned __cudaPushCallConfiguration(dim3, dim3, size_t = 0, void* = nullptr);
+extern "C" int cudaConfigureCall(dim3, dim3, size_t = 0, void* = nullptr);

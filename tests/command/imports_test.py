@@ -1,0 +1,103 @@
+"""Nsight Systems exports and PyTorch profiler traces."""
+
+import gzip
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import kineto
+from harness import causes, fixture, query, report, streamcheck, words
+
+
+@pytest.mark.parametrize("name, cause", [
+    ("null_kernel", "null-stream"), ("pageable_pipeline", "pageable-memory")])
+def test_an_export_gets_its_cause_and_the_time_that_its_twin_took(name, cause):
+    result, twin = (report("--range", "work", fixture("nsys/" + name + suffix))
+                    for suffix in ("", ".twin"))
+    assert causes(result)[0] == cause and cause not in causes(twin)
+    first = result["findings"][0]
+    slack = 0.05 * result["window_ns"]
+    gained = result["window_ns"] - twin["window_ns"]
+    assert first["gain_low_ns"] - slack <= gained <= first["gain_high_ns"] + slack
+    assert "host-sync" in [skipped["cause"] for skipped in result["not_checked"]]
+
+
+def test_set_up_copies_are_paid_once():
+    result = report(fixture("nsys/null_kernel.twin"))
+    assert result["verdict"] == "nothing-to-gain"
+    assert [finding["paid_once"] for finding in result["findings"]
+            if finding["cause"] == "pageable-memory"] == [True]
+
+
+def test_any_table_of_an_export_may_be_missing():
+    trace = fixture("nsys/graph_fork_join")
+    kernels = report(trace)["devices"][0]["kernels"]
+    needed = ("StringIds", "CUPTI_ACTIVITY_KIND_KERNEL", "CUPTI_ACTIVITY_KIND_RUNTIME")
+    for (table,) in query("SELECT name FROM sqlite_master WHERE type = 'table'", trace):
+        if table not in needed:
+            with closing(sqlite3.connect(trace)) as db:
+                db.execute(f"DROP TABLE {table}")
+            assert report(trace)["devices"][0]["kernels"] == kernels, table
+
+
+def test_an_nsys_report_gets_the_command_that_exports_it():
+    Path("run.nsys-rep").write_bytes(b"NVIDIA Tegra Profiler Report 1")
+    said = streamcheck("report", "run.nsys-rep", status=2).stderr
+    assert "nsys export --type sqlite 'run.nsys-rep'" in said
+
+
+def test_kineto_gets_its_cause_and_says_what_it_cannot_check():
+    result = report(kineto.write(kineto.synced_kernels()))
+    assert result["window_ns"] == 3_025_000 and result["devices"][0]["busy_ns"] == 3_000_000
+    assert causes(result) == ["host-sync"]
+    assert result["findings"][0]["gain_ns"] == pytest.approx(2e6, rel=0.02)
+    assert "null-stream" in [skipped["cause"] for skipped in result["not_checked"]]
+
+
+def stringify(value):
+    if isinstance(value, dict):
+        return {key: stringify(inner) for key, inner in value.items()}
+    return [stringify(inner) for inner in value] if isinstance(value, list) else str(value)
+
+
+SPELLINGS = {
+    "pretty": lambda trace: json.dumps(trace, indent=4).encode(),
+    "crlf": lambda trace: json.dumps(trace, indent=1).replace("\n", "\r\n").encode(),
+    "bom": lambda trace: json.dumps(trace).encode("utf-8-sig"),
+    "gzip": lambda trace: gzip.compress(json.dumps(trace).encode()),
+    "strings": lambda trace: json.dumps(stringify(trace)).encode(),
+    "sorted": lambda trace: json.dumps(dict(reversed(trace.items()))).encode(),
+    "2021": lambda trace: json.dumps(trace).replace('"kernel"', '"Kernel"').replace(
+        "cuda_runtime", "Runtime").encode(),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_kineto_reads_the_same_however_it_is_spelled(spelling):
+    expected = report(kineto.write(kineto.synced_kernels()))
+    Path("trace.json").write_bytes(SPELLINGS[spelling](kineto.document(kineto.synced_kernels())))
+    assert report("trace.json") == expected
+
+
+def test_kineto_as_a_bare_array():
+    Path("bare").write_text(json.dumps(kineto.synced_kernels()))
+    expected = report(kineto.write(kineto.synced_kernels()))
+    assert report("bare")["streams"] == expected["streams"]
+
+
+def test_kineto_keeps_nanoseconds():
+    events = [kineto.event("kernel", "k", start, 1, stream=start) for start in (0, 7)]
+    Path("fine.json").write_text(json.dumps(events).replace("0007,", "0000.999,"))
+    result = json.loads(streamcheck("report", "--format=json", "fine.json").stdout)
+    assert result["devices"][0]["kernel_kernel_ns"] == 1
+    said = streamcheck("report", "--why-serialized", "fine.json", status=2).stderr
+    assert "none of the calls that issued it" in words(said)
+
+
+def test_profiler_steps_are_one_repeated_range():
+    steps = [kineto.event("user_annotation", f"ProfilerStep#{i}", i * 1010, 1009) for i in range(3)]
+    result = report("--range", "ProfilerStep", kineto.write(kineto.synced_kernels() + steps))
+    assert result["steps"] == {"count": 3, "median_ns": 1_009_000}

@@ -1,0 +1,63 @@
+"""The command line, and what ties the project's parts together."""
+
+import re
+
+import pytest
+
+from expectations import EXAMPLE_CAUSES
+from harness import TESTS, fixture, streamcheck
+
+PROJECT = TESTS.parent
+PAGES = sorted(page.stem for page in (PROJECT / "docs/causes").glob("*.md"))
+LIMITS = {"gpu-full", "copy-engine-busy", "dependent-chain", "shared-gpu"}
+
+
+def commands():
+    return re.findall(r"^  (\w+) ", streamcheck("--help").stdout.split("Subcommands:")[1]
+                      .split("Example")[0], re.MULTILINE)
+
+
+def test_every_command_has_an_example_in_its_help_and_a_place_in_the_manual():
+    assert {"run", "report", "explain", "demo", "doctor"} <= set(commands())
+    manual = (PROJECT / "docs/commands.md").read_text()
+    for command in commands():
+        said = streamcheck(command, "--help").stdout
+        assert f"streamcheck {command}" in said.split("Example")[1]
+        assert f"## {command}" in manual
+        assert [flag for flag in re.findall(r"--[a-z-]+", said.split("Example")[0])
+                if flag not in manual] == []
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_a_cause_has_a_page_tests_and_an_example(name):
+    assert name in streamcheck("explain").stdout
+    assert "When to leave it" in streamcheck("explain", name).stdout
+    if name not in LIMITS:
+        stem = name.replace("-", "_")
+        assert (PROJECT / f"analyzer/causes/{stem}.cpp").exists()
+        assert (PROJECT / f"tests/causes/{stem}_test.cpp").exists()
+        assert EXAMPLE_CAUSES[stem] == name
+
+
+@pytest.mark.parametrize("arguments, reason", [
+    (["reprot"], "'report'"), (["explain", "nul-stream"], "'null-stream'"),
+    (["report", "--range", "wrok"], "'work'"), (["report", "--from", "soon"], "soon"),
+    (["report", "--from", "2ms", "--to", "1ms"], "--to"), (["report", "--format", "xml"], "xml"),
+    (["report", "-o", "null_stream.sqlite"], "overwrite"), (["report", "-o", "a/b"], "a/b"),
+    (["run"], "needs a command")])
+def test_bad_usage_names_the_cause(arguments, reason):
+    fixture("format-1/null_stream")
+    done = streamcheck(*arguments, status=2)
+    assert reason in done.stderr and done.stdout == ""
+
+
+@pytest.mark.parametrize("folder, allowed", [
+    ("trace", {"trace"}), ("analyzer", {"analyzer", "trace"}),
+    ("injection", {"injection", "trace"}), ("src", {"src", "analyzer", "trace"})])
+def test_includes_run_one_way(folder, allowed):
+    text = "".join(path.read_text() for path in (PROJECT / folder).rglob("*")
+                   if path.suffix in (".cpp", ".h"))
+    assert set(re.findall(r'#include "([^/"]*)', text)) - {"embedded"} == allowed
+    assert ("#include <cupti" in text) == (folder == "injection")
+    if folder == "analyzer":
+        assert not re.search(r"#include <(cstdio|[if]o?stream|filesystem|spdlog)", text)
