@@ -5,7 +5,9 @@
 // place, clang-tidy reads .cu files all the same.
 
 #define __CUDA_LIBDEVICE__  // makes __global__ and its kin attributes
+#define THRUST_DEVICE_SYSTEM THRUST_DEVICE_SYSTEM_CPP
 #include <cuda_runtime.h>
+#include <stdlib.h>
 
 #include <__clang_cuda_builtin_vars.h>
 

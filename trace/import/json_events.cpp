@@ -20,8 +20,7 @@ constexpr int kMaxDepth = 64;
 constexpr std::size_t kMaxObjectBytes = std::size_t{64} << 20;
 
 // A RapidJSON input stream over zlib, which passes a file that is not gzipped through.
-// NOLINTBEGIN(readability-identifier-naming,readability-convert-member-functions-to-static):
-// RapidJSON's concepts fix these names
+// NOLINTBEGIN(readability-identifier-naming): RapidJSON's concepts fix these names
 class Input {
  public:
   using Ch = char;
@@ -121,7 +120,7 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   int list_depth_ = 0;    // 0 outside a top-level array
   int object_depth_ = 0;  // 0 outside one of its objects
 };
-// NOLINTEND(readability-identifier-naming,readability-convert-member-functions-to-static)
+// NOLINTEND(readability-identifier-naming)
 
 }  // namespace
 
