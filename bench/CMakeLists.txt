@@ -1,4 +1,11 @@
 set(folder libexec/streamcheck/bench)
+add_executable(make_trace make_trace.cpp)
+target_link_libraries(make_trace PRIVATE streamcheck_trace)
+set_target_properties(make_trace PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/${folder}")
+if(NOT TARGET cupti_headers)
+  return()
+endif()
+
 streamcheck_cuda_program(workloads ${folder} tests)
 streamcheck_ship(${folder} tests accuracy.py common.py recording.py torch_step.py)
 

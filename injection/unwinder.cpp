@@ -13,9 +13,13 @@ namespace streamcheck::injection {
 Unwinder::Unwinder() : backtrace_(backtrace) {
   // An installed recorder's run path leads to the copy that is installed with it.
   if (void* library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL)) {
+    // It frees a thread's cache in the last round of destructors, when ThreadSanitizer has already
+    // let go of the thread.
+#ifndef __SANITIZE_THREAD__
     if (void* function = dlsym(library, "unw_backtrace")) {
       backtrace_ = reinterpret_cast<decltype(backtrace_)>(function);
     }
+#endif
     // Only x86-64 keeps a return address at a fixed place in its frame.
     get_context_ = dlsym(library, "_Ux86_64_getcontext");
     init_local_ = dlsym(library, "_ULx86_64_init_local");

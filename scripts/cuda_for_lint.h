@@ -13,3 +13,5 @@
 
 extern "C" unsigned __cudaPushCallConfiguration(dim3, dim3, size_t = 0, void* = nullptr);
 extern "C" int cudaConfigureCall(dim3, dim3, size_t = 0, void* = nullptr);
+template <class Kernel>
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes*, Kernel*);
