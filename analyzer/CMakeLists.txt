@@ -1,10 +1,12 @@
 add_library(streamcheck_analyzer STATIC
   candidates.cpp
   diagnosis.cpp
+  finding.cpp
   job.cpp
   limits.cpp
   overlap.cpp
   pricer.cpp
+  sample.cpp
   steady_state.cpp
   sweep.cpp
   window.cpp
@@ -45,6 +47,7 @@ add_library(streamcheck_analyzer STATIC
   graph/program.cpp
   graph/stalls.cpp
   replay/costs.cpp
+  replay/excerpt.cpp
   replay/recorded_contention.cpp
   replay/replay.cpp
   replay/resources.cpp)

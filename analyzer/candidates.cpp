@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "analyzer/causes/queries.h"
+#include "analyzer/parallel.h"
 
 namespace streamcheck {
 namespace {
@@ -20,6 +21,7 @@ constexpr std::uint32_t kWarmUpShare = 10;
 constexpr Ns kOutlierFactor = 8;
 // Each costs replays, and a reader can act on only so many.
 constexpr std::size_t kSitesPriced = 4;
+constexpr std::size_t kMostThreads = 4;
 
 const Step& anchor(const Model& model, const Suspect& suspect) {
   return model.program.steps[suspect.part_of ? suspect.part_of : suspect.step];
@@ -103,13 +105,14 @@ class Recurrences {
 
 std::vector<Candidate> find_candidates(const Model& model, StepId warm_up_end) {
   const Recurrences recurrences(model, warm_up_end);
-  std::vector<Candidate> candidates;
-  for (const Cause* cause : all_causes()) {
-    std::vector<Suspect> suspects = cause->find(model);
-    std::vector<Suspect> once = recurrences.take_one_offs(*cause, suspects);
-    if (!suspects.empty()) candidates.push_back({cause, std::move(suspects), false});
-    if (!once.empty()) candidates.push_back({cause, std::move(once), true});
-  }
+  const std::span causes = all_causes();
+  std::vector<Candidate> candidates(2 * causes.size());
+  parallel_for(causes.size(), kMostThreads, [&](std::size_t i) {
+    std::vector<Suspect> suspects = causes[i]->find(model);
+    candidates[2 * i + 1] = {causes[i], recurrences.take_one_offs(*causes[i], suspects), true};
+    candidates[2 * i] = {causes[i], std::move(suspects), false};
+  });
+  std::erase_if(candidates, [](const Candidate& candidate) { return candidate.suspects.empty(); });
   return candidates;
 }
 

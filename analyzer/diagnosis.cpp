@@ -4,14 +4,12 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <deque>
+#include <future>
 #include <map>
-#include <tuple>
 
 #include "analyzer/graph/blame.h"
 #include "analyzer/statistics.h"
 #include "analyzer/wording.h"
-#include "trace/error.h"
 
 namespace streamcheck {
 namespace {
@@ -31,94 +29,59 @@ Fixes without(Fixes fixes, const Candidate* one) {
   return fixes;
 }
 
+std::vector<Fixes> each_alone(const Fixes& fixes) {
+  std::vector<Fixes> sets;
+  for (const Candidate* fix : fixes) sets.push_back({fix});
+  return sets;
+}
+
+// A sample cannot see gains that span its blocks. It is used only if what it misses of the gain of
+// all fixes is too small to be listed, or is no more of that gain than a rough replay is off by.
+bool is_faithful(Ns sampled_gain, Ns whole_gain, Ns length) {
+  const Ns error = std::abs(sampled_gain - whole_gain);
+  return share(error, length) <= kWorthListing ||
+         (whole_gain > 0 && share(error, whole_gain) <= kRoughReplay);
+}
+
+StepId warm_up_end(const Diagnosis& diagnosis) {
+  return diagnosis.steps ? diagnosis.steps->first : StepId(0);
+}
+
 // A hidden cause is worth the mean of what it gains alone and what it adds to the rest.
 Ns worth(Ns alone, Ns marginal) { return std::max(alone, (alone + marginal) / 2); }
 
-// One line can reach CUDA in several ways, but to a reader it is one place.
-Table<SiteId, SiteId> sites_by_line(const Trace& trace) {
-  using Text = std::string_view;
-  std::map<std::tuple<Text, Int, Text, Int, Text, bool>, SiteId> first;
-  Table<SiteId, SiteId> alike;
-  for (const SiteId id : trace.sites.ids()) {
-    const Site& site = trace.sites[id];
-    alike.add(
-        first
-            .try_emplace(
-                {site.file, site.line, site.function, site.offset, site.library, site.backward}, id)
-            .first->second);
-  }
-  return alike;
-}
+using Shared = std::shared_ptr<const Candidate>;
 
-Finding describe(const Model& model, const Candidate& candidate, StepId warm_up_end) {
-  Case found{.model = model, .suspects = candidate.suspects, .worst = {}};
-  std::map<SiteId, SiteUse> sites;
-  const Table<SiteId, SiteId> first_alike = sites_by_line(model.trace());
-  const auto site_id = [&](const Suspect& suspect) {
-    const CallId call = model.program.steps[suspect.step].call;
-    const SiteId site = call ? model.trace().calls[call].site : SiteId();
-    return site ? first_alike[site] : site;
-  };
-  for (const Suspect& suspect : candidate.suspects) {
-    if (suspect.part_of) continue;
-    ++found.calls;
-    found.cost += suspect.cost;
-    SiteUse& use = sites[site_id(suspect)];
-    use = {site_id(suspect), use.calls + 1, use.cost + suspect.cost};
-  }
-  Finding finding{
-      .cause = candidate.cause->name, .paid_once = candidate.paid_once, .calls = found.calls};
-  for (const auto& [id, use] : sites) finding.sites.push_back(use);
-  std::ranges::stable_sort(finding.sites, std::greater(), &SiteUse::cost);
-
-  // The evidence is about the site that is shown first, and past the warm-up if it can be. Of
-  // instances that are alike, the earliest.
-  Ns worst = -1;
-  for (const Suspect& suspect : candidate.suspects) {
-    if (suspect.part_of || site_id(suspect) != finding.sites.front().site) continue;
-    const bool first_steady =
-        !candidate.paid_once && found.worst < warm_up_end && suspect.step >= warm_up_end;
-    if (!first_steady && suspect.cost <= worst + worst / 4) continue;
-    worst = suspect.cost;
-    found.worst = suspect.step;
-  }
-  std::erase_if(finding.sites, [](const SiteUse& use) { return !use.site; });
-  finding.advice = candidate.cause->advise(found);
-  return finding;
-}
-
-class Diagnoser {
+// Prices candidates, and makes findings of those that are worth it.
+class Ranking {
  public:
-  Diagnoser(const Model& model, bool find_steps)
+  // `result` has the steady state already.
+  Ranking(const Model& model, std::span<const SampleBlock> sample,
+          const std::vector<Shared>& candidates, Diagnosis result)
       : model_(model),
-        result_{.steps = find_steps ? find_steady_state(model) : std::nullopt},
-        pricer_(model,
-                {.use_from = result_.steps ? model.program.steps[result_.steps->first].first_work
-                                           : WorkId()}) {
-    result_.steady = result_.steps || repeats_itself(model);
-    for (Candidate& candidate : find_candidates(model, warm_up_end())) {
-      fixes_.push_back(keep(std::move(candidate)));
-    }
+        result_(std::move(result)),
+        pricer_(model, sample, /*without_recorder=*/false),
+        untraced_(model, sample, /*without_recorder=*/true) {
+    for (const Shared& candidate : candidates) fixes_.push_back(keep(candidate));
   }
 
-  Diagnosis run() && {
-    result_.replay = pricer_.replayed({}, Estimate::kLow).length;
+  Pricer& pricer() { return pricer_; }
+
+  Diagnosis run() {
     // Long set-up must not make a loop's problems look small.
-    steady_length_ = model_.program.length - pricer_.gain(select(fixes_, /*wanted=*/false)).low;
+    steady_length_ = model_.program.length -
+                     pricer_.saving(select(fixes_, /*wanted=*/false), {}, Estimate::kLow);
     drop_worthless();
     split_by_sites();
     drop_worthless();
     add_findings();
     add_verdict();
-    add_caveats();
     return std::move(result_);
   }
 
  private:
-  StepId warm_up_end() const { return result_.steps ? result_.steps->first : StepId(0); }
-
-  const Candidate* keep(Candidate candidate) {
-    return &candidates_.emplace_back(std::move(candidate));
+  const Candidate* keep(const Shared& candidate) {
+    return (candidates_[candidate.get()] = candidate).get();
   }
 
   bool decisive(const Candidate* fix) const { return !result_.steady || !fix->paid_once; }
@@ -161,7 +124,8 @@ class Diagnoser {
       std::vector<Candidate> made = split_by_site(model_, *whole);
       Fixes parts;
       if (made.size() > 1) {
-        for (Candidate& part : made) parts.push_back(keep(std::move(part)));
+        for (Candidate& part : made)
+          parts.push_back(keep(std::make_shared<Candidate>(std::move(part))));
       }
       if (!adds_up(parts, whole)) parts = {whole};
       split.insert(split.end(), parts.begin(), parts.end());
@@ -170,8 +134,7 @@ class Diagnoser {
   }
 
   bool adds_up(const Fixes& parts, const Candidate* whole) {
-    std::vector<Fixes> sets;
-    for (const Candidate* part : parts) sets.push_back({part});
+    const std::vector<Fixes> sets = each_alone(parts);
     pricer_.prepare(sets);
     Ns sum = 0;
     for (const Fixes& set : sets) sum += pricer_.gain(set).most();
@@ -203,17 +166,19 @@ class Diagnoser {
     Fixes ranked = fixes_;
     std::ranges::stable_sort(ranked, std::greater(), rank);
 
-    Pricer untraced(model_, {.without_recorder = true});
     result_.recorder_cost =
-        std::max<Ns>(0, result_.replay - untraced.replayed({}, Estimate::kLow).length);
+        std::max<Ns>(0, pricer_.length({}, Estimate::kLow) - untraced_.length({}, Estimate::kLow));
+    const bool heavy_recorder =
+        share(result_.recorder_cost, model_.program.length) > kHeavyRecorder;
+    if (heavy_recorder) untraced_.prepare(each_alone(fixes_), std::array{Estimate::kLow});
     for (const Candidate* fix : ranked) {
-      Finding finding = describe(model_, *fix, warm_up_end());
+      Finding finding = describe(model_, *fix, warm_up_end(result_));
+      finding.fix = candidates_.at(fix);
       finding.gain = pricer_.gain({fix});
       finding.marginal = marginal(fix);
       if (finding.marginal.most() > 2 * finding.gain.most()) finding.hidden_by = hider(fix);
-      if (share(result_.recorder_cost, model_.program.length) > kHeavyRecorder) {
-        finding.gain_without_recorder = untraced.gain({fix}).low;
-      }
+      if (heavy_recorder)
+        finding.gain_without_recorder = untraced_.saving({fix}, {}, Estimate::kLow);
       result_.findings.push_back(std::move(finding));
     }
   }
@@ -232,54 +197,86 @@ class Diagnoser {
     result_.combined = joint_gain(fixes_);
     result_.decisive = joint_gain(select(fixes_, /*wanted=*/true));
     result_.serialized = share(result_.decisive.most(), steady_length_) >= kWorthFixing;
-    result_.limits = find_limits(model_, pricer_.replayed(fixes_, Estimate::kLow));
-  }
-
-  void add_caveats() {
-    const Blame::Totals blame = Blame(model_).totals();
-    result_.waits = blame.by_reason;
-    result_.unexplained = blame.unexplained;
-    for (const Cause* cause : all_causes()) {
-      const std::string_view lack = cause->lacks != nullptr ? cause->lacks(model_) : "";
-      if (!lack.empty()) result_.not_checked.push_back({cause->name, lack});
-    }
-    const Ns length = model_.program.length;
-    if (share(std::abs(result_.replay - length), length) > kRoughReplay) {
-      result_.warnings.push_back(fmt::format(
-          "the gains are rough: replayed unchanged, this run takes {} where it really took {}",
-          duration_text(result_.replay), duration_text(length)));
-    }
-    const auto& work = model_.program.work;
-    const auto uncalled = std::ranges::count_if(
-        work, [&](const Work& one) { return !model_.trace().ops[one.op].call; });
-    if (uncalled > 0) {
-      result_.warnings.push_back(
-          fmt::format("{} no record of the call that issued them, so their waits are inferred",
-                      count_text(uncalled, "operation has", "operations have")));
-    }
   }
 
   const Model& model_;
   Diagnosis result_;
   Pricer pricer_;
-  std::deque<Candidate> candidates_;
+  Pricer untraced_;
+  std::map<const Candidate*, Shared> candidates_;
   Fixes fixes_;
   Ns steady_length_ = 0;
 };
 
+void add_caveats(const Model& model, Diagnosis& result) {
+  for (const Cause* cause : all_causes()) {
+    const std::string_view lack = cause->lacks != nullptr ? cause->lacks(model) : "";
+    if (!lack.empty()) result.not_checked.push_back({cause->name, lack});
+  }
+  const Ns length = model.program.length;
+  if (share(std::abs(result.replay - length), length) > kRoughReplay) {
+    result.warnings.push_back(fmt::format(
+        "the gains are rough: replayed unchanged, this run takes {} where it really took {}",
+        duration_text(result.replay), duration_text(length)));
+  }
+  const auto uncalled = std::ranges::count_if(
+      model.program.work, [&](const Work& one) { return !model.trace().ops[one.op].call; });
+  if (uncalled > 0) {
+    result.warnings.push_back(
+        fmt::format("{} no record of the call that issued them, so their waits are inferred",
+                    count_text(uncalled, "operation has", "operations have")));
+  }
+}
+
 }  // namespace
 
-Diagnosis diagnose(const Trace& trace, const Window& window) {
-  if (std::ranges::none_of(trace.ops,
-                           [](const Operation& op) { return static_cast<bool>(op.call); })) {
-    throw Error(
-        "the trace has GPU work but none of the calls that issued it, so its waits cannot be "
-        "explained",
-        "record it again with CUDA API tracing on; without --why-serialized you get its overlap "
-        "figures");
+Diagnosis diagnose(const Model& model, const DiagnosisOptions& options) {
+  auto blame = std::async(std::launch::async, [&] { return Blame(model).totals(); });
+  Diagnosis start{.steps = options.find_steps ? find_steady_state(model) : std::nullopt};
+  start.steady = start.steps || repeats_itself(model);
+  std::vector<Shared> candidates;
+  Fixes all;
+  for (Candidate& candidate : find_candidates(model, warm_up_end(start)))
+    all.push_back(candidates.emplace_back(std::make_shared<Candidate>(std::move(candidate))).get());
+  const Blame::Totals totals = blame.get();
+  start.waits = totals.by_reason;
+  start.unexplained = totals.unexplained;
+
+  const WorkId steady_from =
+      start.steps ? model.program.steps[start.steps->first].first_work : WorkId();
+  const auto replay_whole = [&](const Fixes& fixes) {
+    return replay(model, edits_of(fixes, StepId(0), model.program.steps.size()),
+                  {.use_from = steady_from});
+  };
+  std::optional<Diagnosis> result;
+  if (const auto sample = options.exact ? std::vector<SampleBlock>() : choose_sample(model, all);
+      !sample.empty()) {
+    auto whole = std::async(std::launch::async,
+                            [&] { return std::array{replay_whole({}), replay_whole(all)}; });
+    Ranking ranking(model, sample, candidates, start);
+    const Ns sampled_gain = ranking.pricer().saving(all, {}, Estimate::kLow);
+    Diagnosis sampled = ranking.run();
+    const auto [unedited, fixed] = whole.get();
+    if (is_faithful(sampled_gain, unedited.length - fixed.length, model.program.length)) {
+      sampled.replay = unedited.length;
+      sampled.limits = find_limits(model, fixed);
+      sampled.priced_share = 0;
+      for (const SampleBlock& block : sample)
+        sampled.priced_share += share(static_cast<Ns>(block.model.program.steps.size()),
+                                      static_cast<Ns>(model.program.steps.size()));
+      result = std::move(sampled);
+    }
   }
-  const Model model = build_model(trace, window);
-  return Diagnoser(model, /*find_steps=*/window.steps.empty()).run();
+  if (!result) {
+    Ranking ranking(model, {}, candidates, start);
+    result = ranking.run();
+    result->replay = ranking.pricer().length({}, Estimate::kLow);
+    Fixes kept;
+    for (const Finding& finding : result->findings) kept.push_back(finding.fix.get());
+    result->limits = find_limits(model, replay_whole(kept));
+  }
+  add_caveats(model, *result);
+  return std::move(*result);
 }
 
 }  // namespace streamcheck

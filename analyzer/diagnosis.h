@@ -8,36 +8,11 @@
 #include <string_view>
 #include <vector>
 
-#include "analyzer/causes/cause.h"
+#include "analyzer/finding.h"
 #include "analyzer/limits.h"
-#include "analyzer/pricer.h"
 #include "analyzer/steady_state.h"
 
 namespace streamcheck {
-
-struct SiteUse {
-  SiteId site{};
-  Int calls = 0;
-  Ns cost = 0;
-};
-
-struct Finding {
-  std::string_view cause{};
-  Advice advice{};
-  Gain gain{};  // of this fix alone
-  // What it adds once all other findings are fixed.
-  Gain marginal{};
-  // Set if it gains much more together with another cause's fix, which then hides it.
-  std::string_view hidden_by{};
-  std::optional<Ns> gain_without_recorder{};
-  bool paid_once = false;
-  Int calls = 0;
-  std::vector<SiteUse> sites{};  // the costliest first
-  // Where the findings of several traces are merged: how many have it, and, if the trace that the
-  // report is about does not, the one that its figures are from.
-  Int traces = 1;
-  std::string elsewhere{};
-};
 
 struct NotChecked {
   std::string_view cause;
@@ -57,6 +32,7 @@ struct Diagnosis {
   std::array<Ns, kReasonCount> waits{};
   Ns unexplained = 0;
   Ns recorder_cost = 0;
+  double priced_share = 1;  // of the run's calls; less where gains come from a sample
   std::vector<NotChecked> not_checked{};
   std::vector<std::string> warnings{};
 
@@ -65,6 +41,11 @@ struct Diagnosis {
   }
 };
 
-Diagnosis diagnose(const Trace& trace, const Window& window);
+struct DiagnosisOptions {
+  bool find_steps = true;
+  bool exact = false;  // never price on a sample
+};
+
+Diagnosis diagnose(const Model& model, const DiagnosisOptions& options);
 
 }  // namespace streamcheck

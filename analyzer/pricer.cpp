@@ -13,39 +13,55 @@ constexpr std::size_t kMostThreads = 4;
 
 }  // namespace
 
-void Pricer::prepare(const std::vector<Fixes>& sets) {
-  std::vector<std::pair<const Key, Replay>*> wanted;
+Edits edits_of(const Fixes& fixes, StepId first, std::size_t count) {
+  Edits edits(count);
+  for (const Candidate* fix : fixes) {
+    for (auto suspect = std::ranges::lower_bound(fix->suspects, first, {}, &Suspect::step);
+         suspect != fix->suspects.end() && suspect->step.value - first.value < count; ++suspect) {
+      Edit& edit = edits[StepId(suspect->step.value - first.value)];
+      edit = edit | suspect->edits;
+    }
+  }
+  return edits;
+}
+
+void Pricer::prepare(const std::vector<Fixes>& sets, std::span<const Estimate> estimates) {
+  std::vector<std::pair<const Key, Ns>*> wanted;
   for (const Fixes& fixes : sets) {
-    for (const Estimate estimate : {Estimate::kLow, Estimate::kHigh}) {
-      const auto [entry, is_new] = replays_.try_emplace(key(fixes, estimate));
+    for (const Estimate estimate : estimates) {
+      const auto [entry, is_new] = lengths_.try_emplace(key(fixes, estimate));
       if (is_new) wanted.push_back(&*entry);
     }
   }
-  parallel_for(wanted.size(), kMostThreads, [&](std::size_t index) {
-    auto& [key, result] = *wanted[index];
-    Edits edits(model_.program.steps.size());
-    for (const Candidate* fix : key.first) {
-      for (const Suspect& suspect : fix->suspects)
-        edits[suspect.step] = edits[suspect.step] | suspect.edits;
-    }
-    ReplayOptions options = options_;
-    options.estimate = key.second;
-    result = replay(model_, edits, options);
-  });
+  parallel_for(wanted.size(), kMostThreads,
+               [&](std::size_t i) { wanted[i]->second = replay_length(wanted[i]->first); });
 }
 
-const Replay& Pricer::replayed(const Fixes& fixes, Estimate estimate) {
-  prepare({fixes});
-  return replays_.at(key(fixes, estimate));
+Ns Pricer::replay_length(const Key& key) const {
+  const auto of = [&](const Model& model, StepId first) {
+    return replay(model, edits_of(key.first, first, model.program.steps.size()),
+                  {key.second, without_recorder_})
+        .length;
+  };
+  if (sample_.empty()) return of(model_, StepId(0));
+  Ns length = 0;
+  for (const SampleBlock& block : sample_) length += block.weight * of(block.model, block.first);
+  return length;
+}
+
+Ns Pricer::length(const Fixes& fixes, Estimate estimate) {
+  prepare({fixes}, {&estimate, 1});
+  return lengths_.at(key(fixes, estimate));
+}
+
+Ns Pricer::saving(const Fixes& with, const Fixes& without, Estimate estimate) {
+  return std::clamp<Ns>(length(without, estimate) - length(with, estimate), 0,
+                        model_.program.length);
 }
 
 Gain Pricer::gain(const Fixes& with, const Fixes& without) {
   prepare({with, without});
-  const auto saved = [&](Estimate estimate) {
-    return std::clamp<Ns>(replayed(without, estimate).length - replayed(with, estimate).length, 0,
-                          model_.program.length);
-  };
-  return {saved(Estimate::kLow), saved(Estimate::kHigh)};
+  return {saving(with, without, Estimate::kLow), saving(with, without, Estimate::kHigh)};
 }
 
 Pricer::Key Pricer::key(Fixes fixes, Estimate estimate) {

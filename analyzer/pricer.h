@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <map>
+#include <span>
 #include <vector>
 
 #include "analyzer/candidates.h"
 #include "analyzer/replay/replay.h"
+#include "analyzer/sample.h"
 
 namespace streamcheck {
 
@@ -22,25 +24,32 @@ struct Gain {
 // The candidates must outlive the pricer, and stay where they are.
 using Fixes = std::vector<const Candidate*>;
 
+// For `count` steps from `first` on.
+Edits edits_of(const Fixes& fixes, StepId first, std::size_t count);
+
 class Pricer {
  public:
-  // The options' estimate is not used: both are replayed.
-  Pricer(const Model& model, const ReplayOptions& options) : model_(model), options_(options) {}
+  // It replays the sample, or else the whole model.
+  Pricer(const Model& model, std::span<const SampleBlock> sample, bool without_recorder)
+      : model_(model), sample_(sample), without_recorder_(without_recorder) {}
 
   // Replays these side by side, ahead of the questions about them.
-  void prepare(const std::vector<Fixes>& sets);
+  void prepare(const std::vector<Fixes>& sets, std::span<const Estimate> estimates = kEstimates);
 
-  const Replay& replayed(const Fixes& fixes, Estimate estimate);
+  Ns length(const Fixes& fixes, Estimate estimate);
   // What `with` saves over `without`. Never negative.
+  Ns saving(const Fixes& with, const Fixes& without, Estimate estimate);
   Gain gain(const Fixes& with, const Fixes& without = {});
 
  private:
   using Key = std::pair<Fixes, Estimate>;
   static Key key(Fixes fixes, Estimate estimate);
+  Ns replay_length(const Key& key) const;
 
   const Model& model_;
-  ReplayOptions options_;
-  std::map<Key, Replay> replays_;
+  std::span<const SampleBlock> sample_;
+  bool without_recorder_;
+  std::map<Key, Ns> lengths_;
 };
 
 }  // namespace streamcheck

@@ -17,6 +17,7 @@ using Span = Window::Span;
 // The last span that starts at or before the time, or else the first.
 template <class Spans>
 auto span_at(Spans& spans, Ns time) {
+  if (spans.size() == 1) return spans.begin();
   const auto next = std::ranges::upper_bound(spans, time, {}, &Span::start);
   return next == spans.begin() ? next : next - 1;
 }

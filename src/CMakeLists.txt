@@ -1,6 +1,7 @@
 add_library(streamcheck_command STATIC
   command_line.cpp
   log.cpp
+  progress.cpp
   time_argument.cpp
   commands/demo.cpp
   commands/doctor.cpp
@@ -31,7 +32,7 @@ set_source_files_properties(command_line.cpp PROPERTIES
 file(GLOB pages CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/docs/causes/*.md")
 streamcheck_embed(streamcheck_command pages kPages ${pages})
 
-add_executable(streamcheck main.cpp)
+add_executable(streamcheck allocation.cpp main.cpp)
 target_link_libraries(streamcheck PRIVATE streamcheck_command)
 # RPATH and not RUNPATH, since it must also serve the libraries that those libraries need.
 target_link_options(streamcheck PRIVATE LINKER:--disable-new-dtags LINKER:--gc-sections)

@@ -55,6 +55,8 @@ CLI::App* add_report(CLI::App& app, ReportOptions& options) {
       ->capture_default_str();
   report->add_option("-o,--output", options.output, "Write to this file")->type_name("FILE");
   report->add_flag("--all", options.all, "Do not cut lists short");
+  report->add_flag("--exact", options.exact,
+                   "Replay a very long run whole, and not a sample of it");
   const auto text_option = [&](const char* name, const char* type, const char* help, auto take) {
     report->add_option_function<std::string>(name, take, help)->type_name(type);
   };

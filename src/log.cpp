@@ -10,7 +10,7 @@ namespace streamcheck {
 void start_log(bool verbose) {
   spdlog::drop_all();
   spdlog::set_default_logger(spdlog::stderr_logger_mt("streamcheck"));
-  spdlog::set_pattern("streamcheck: %v");
+  spdlog::set_pattern(verbose ? "streamcheck: %T.%e %v" : "streamcheck: %v");
   spdlog::set_level(verbose ? spdlog::level::debug : spdlog::level::info);
 }
 

@@ -102,7 +102,8 @@ Trace Scenario::trace() const {
 }
 
 Diagnosis analyze(const Trace& trace, const WindowRequest& request) {
-  return diagnose(trace, choose_window(trace, request));
+  return diagnose(build_model(trace, choose_window(trace, request)),
+                  {.find_steps = !request.range});
 }
 
 testing::Matcher<Ns> IsAbout(Time time) {

@@ -10,6 +10,7 @@ add_library(streamcheck_trace STATIC
   output_name.cpp
   stack_rows.cpp
   topology.cpp
+  db/integer_scan.cpp
   db/reader.cpp
   db/sqlite.cpp
   db/writer.cpp

@@ -36,6 +36,13 @@ void renumber(IdType& id, const Table<IdType, IdType>& table) {
 
 }  // namespace
 
+void TraceBuilder::expect(Int calls, Int operations) {
+  trace_.calls.reserve(calls);
+  links_.call_correlations.reserve(calls);
+  trace_.ops.reserve(operations);
+  links_.op_correlations.reserve(operations);
+}
+
 void TraceBuilder::add(const ProcessRow& row) {
   topology_.add(row);
   trace_.origin = std::clamp<Ns>(row.origin, 0, kLatestTime);

@@ -49,6 +49,8 @@ class TraceBuilder {
     stacks_.add(row);
   }
 
+  // Makes room for about this many calls and operations.
+  void expect(Int calls, Int operations);
   StackRows& stacks() { return stacks_; }
   void warn(std::string warning) { trace_.warnings.push_back(std::move(warning)); }
   // Counts a record that was left out. `why` completes "records were left out because".

@@ -1,12 +1,15 @@
 #include "trace/link.h"
 
 #include <algorithm>
+#include <future>
 #include <limits>
 #include <map>
 #include <set>
+#include <span>
 #include <tuple>
 
 #include "trace/cuda_api.h"
+#include "trace/sort.h"
 
 namespace streamcheck {
 namespace {
@@ -18,35 +21,34 @@ Table<IdType, IdType> sort_table(Table<IdType, Row>& table,
   std::vector<IdType> order;
   order.reserve(table.size());
   for (const IdType id : table.ids()) order.push_back(id);
-  // Records are nearly in order already, which a merge sort is quick at.
-  std::ranges::stable_sort(order, [&](IdType a, IdType b) {
+  sort_nearly_sorted(order, [&](IdType a, IdType b) {
     return table[a].start != table[b].start ? table[a].start < table[b].start : key(a) < key(b);
   });
   Table<IdType, IdType> moved(table.size());
   for (std::size_t i = 0; i < order.size(); ++i) moved[order[i]] = IdType(i);
-  // In place, by cycles: a second copy of the table would be the peak of a report's memory.
-  Table<IdType, IdType> target = moved;
-  for (const IdType id : table.ids()) {
-    while (target[id] != id) {
-      const IdType to = target[id];
-      std::swap(table[id], table[to]);
-      std::swap(correlations[id], correlations[to]);
-      std::swap(target[id], target[to]);
-    }
-  }
+  const auto reorder = [&]<class Value>(Table<IdType, Value>& values) {
+    Table<IdType, Value> sorted;
+    sorted.reserve(values.size());
+    for (const IdType id : order) sorted.add(values[id]);
+    values = std::move(sorted);
+  };
+  reorder(table);
+  reorder(correlations);
   return moved;
 }
 
 void sort_by_time(Trace& trace, Links& links) {
+  auto ops_sorted = std::async(std::launch::async, [&] {
+    sort_table(trace.ops, links.op_correlations, [&](OpId id) {
+      const Operation& op = trace.ops[id];
+      return std::tuple(links.op_correlations[id], op.end, op.stream, op.kind);
+    });
+  });
   const auto moved = sort_table(trace.calls, links.call_correlations, [&](CallId id) {
     return std::tuple(trace.calls[id].thread, links.call_correlations[id], trace.calls[id].end);
   });
   for (auto& [call, event] : links.events) call = moved[call];
   std::ranges::sort(links.events);
-  sort_table(trace.ops, links.op_correlations, [&](OpId id) {
-    const Operation& op = trace.ops[id];
-    return std::tuple(links.op_correlations[id], op.end, op.stream, op.kind);
-  });
   std::ranges::sort(trace.ranges, {}, [&](const Range& range) {
     return std::tuple(range.start, -range.end, range.thread,
                       std::string_view(trace.names[range.name]));
@@ -54,6 +56,7 @@ void sort_by_time(Trace& trace, Links& links) {
   std::ranges::sort(trace.overheads, {}, [](const Overhead& overhead) {
     return std::tuple(overhead.start, overhead.end, overhead.thread, overhead.kind);
   });
+  ops_sorted.get();
 }
 
 bool may_issue_work(CallKind kind) {
@@ -69,20 +72,30 @@ std::vector<std::pair<CallId, StreamId>> link_work(Trace& trace, const Links& li
   const auto key = [](ProcessId process, std::uint32_t correlation) {
     return (std::uint64_t{process.value} << 32) | correlation;
   };
-  std::vector<std::pair<std::uint64_t, CallId>> index;
+  using Entry = std::pair<std::uint64_t, CallId>;
+  std::vector<Entry> index;
+  index.reserve(trace.calls.size());
   for (const CallId id : trace.calls.ids()) {
     const Call& call = trace.calls[id];
     if (!may_issue_work(call.kind) || links.call_correlations[id] == 0) continue;
     index.emplace_back(key(trace.threads[call.thread].process, links.call_correlations[id]), id);
   }
-  if (!std::ranges::is_sorted(index)) std::ranges::stable_sort(index);
+  sort_nearly_sorted(index, std::less());
+  std::span<const Entry> same;
 
   for (const OpId id : trace.ops.ids()) {
     Operation& op = trace.ops[id];
     const ContextId context = trace.streams[op.stream].context;
-    const auto same = std::ranges::equal_range(
-        index, key(trace.contexts[context].process, links.op_correlations[id]), {},
-        &decltype(index)::value_type::first);
+    const std::uint64_t wanted = key(trace.contexts[context].process, links.op_correlations[id]);
+    // Work mostly runs in about the order of its calls.
+    constexpr std::ptrdiff_t kNear = 16;
+    std::span<const Entry> around = index;
+    if (const std::ptrdiff_t at = same.empty() ? 0 : same.data() - index.data();
+        at >= kNear && at + kNear < std::ssize(index) && index[at - kNear].first < wanted &&
+        wanted < index[at + kNear].first) {
+      around = around.subspan(at - kNear, 2 * kNear);
+    }
+    same = std::ranges::equal_range(around, wanted, {}, &Entry::first);
     if (same.empty()) continue;
     // Several calls share an id when one runtime call makes them all, or when the ids wrap. The
     // one that issued the work is then the last to begin before it.

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <map>
 
 #include "analyzer/causes/causes.h"
 #include "analyzer/causes/phrases.h"
@@ -44,21 +43,23 @@ class Turns {
 
 std::vector<Suspect> find(const Model& model) {
   const Program& program = model.program;
+  if (std::ranges::find(program.steps, CallKind::kStreamWait, &Step::kind) == program.steps.end())
+    return {};
   const Turns turns(model);
   std::vector<Suspect> suspects;
   Table<StreamId, WorkId> last_work(model.trace().streams.size());
   Table<StreamId, std::vector<StepId>> open_waits(model.trace().streams.size());
-  std::map<StepId, WorkId> recorded_after;
+  FlatMap<StepId, WorkId> recorded_after;
   for (const StepId id : program.steps.ids()) {
     const Step& step = program.steps[id];
     if (!step.stream) continue;
     if (step.kind == CallKind::kEventRecord && last_work[step.stream])
-      recorded_after[id] = last_work[step.stream];
-    if (step.kind == CallKind::kStreamWait && recorded_after.contains(step.other))
+      recorded_after.add(id, last_work[step.stream]);
+    if (step.kind == CallKind::kStreamWait && recorded_after.get(step.other))
       open_waits[step.stream].push_back(id);
     if (step.work_count == 0) continue;
     for (const StepId wait : open_waits[step.stream]) {
-      const WorkId awaited = recorded_after[program.steps[wait].other];
+      const WorkId awaited = recorded_after.get(program.steps[wait].other);
       if (turns.taken_by(awaited, step.first_work)) {
         suspects.push_back(
             {wait, Edit::kRemoved, std::max<Ns>(0, program.work[awaited].end - step.start)});

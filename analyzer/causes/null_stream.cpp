@@ -36,9 +36,9 @@ std::vector<Suspect> find(const Model& model) {
         step.stall == Reason::kBlockingCopy || taken[id]) {
       continue;
     }
-    const Constraint& last = step.work_count > 0 && step.kind != CallKind::kGraphLaunch
-                                 ? model.observed.last[step.first_work]
-                                 : model.observed.steps.at(id);
+    const Constraint last = step.work_count > 0 && step.kind != CallKind::kGraphLaunch
+                                ? model.observed.last[step.first_work]
+                                : model.observed.steps.get(id);
     suspects.push_back({id, Edit::kNoBarrier, std::max<Ns>(0, last.met - step.start)});
   }
   std::ranges::sort(suspects, {}, &Suspect::step);

@@ -78,10 +78,10 @@ std::string slow_call_sentence(const Model& model, StepId id) {
   const Ns length = step.end - step.start;
   std::string text = fmt::format("{} at {} held its thread for {}", call_phrase(model, id),
                                  moment_text(step.start, length), duration_text(length));
-  const auto waited = model.observed.steps.find(id);
-  if (step.blocked() > 0 && waited != model.observed.steps.end() && waited->second.work) {
+  const WorkId awaited = model.observed.steps.get(id).work;
+  if (step.blocked() > 0 && awaited) {
     text += fmt::format(", {} of it waiting for {}", duration_text(step.blocked()),
-                        work_phrase(model, waited->second.work));
+                        work_phrase(model, awaited));
   }
   const WorkId next = next_work(model, StepId(id.value + std::size_t{1}), step.thread);
   if (!next) return text + ".";

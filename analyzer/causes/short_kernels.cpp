@@ -4,6 +4,7 @@
 #include "analyzer/causes/phrases.h"
 #include "analyzer/causes/queries.h"
 #include "analyzer/statistics.h"
+#include "trace/sort.h"
 
 namespace streamcheck {
 namespace {
@@ -64,6 +65,7 @@ bool fits_in_graph(const Model& model, const Step& step) {
 
 std::vector<Suspect> find(const Model& model) {
   std::vector<Suspect> suspects;
+  suspects.reserve(model.program.steps.size());
   Table<ThreadId, Run> runs(model.trace().threads.size());
   for (const StepId id : model.program.steps.ids()) {
     const Step& step = model.program.steps[id];
@@ -74,7 +76,7 @@ std::vector<Suspect> find(const Model& model) {
     if (fits) runs[step.thread].add(model, id);
   }
   for (Run& run : runs) run.close(model, suspects);
-  std::ranges::sort(suspects, {}, &Suspect::step);
+  sort_nearly_sorted(suspects, [](const Suspect& a, const Suspect& b) { return a.step < b.step; });
   return suspects;
 }
 

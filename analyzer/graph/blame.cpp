@@ -116,8 +116,13 @@ Blame::Totals Blame::totals() const {
       }
       const std::vector<StepId>& steps = on_thread[step.thread];
       const auto end_of = [&](StepId other) { return program.steps[other].end; };
-      const auto first = std::ranges::upper_bound(steps, since_[work], {}, end_of);
-      const auto last = std::ranges::lower_bound(steps, issued, {}, end_of);
+      // Most waits begin only a few calls back.
+      auto from = steps.end() - 1;
+      for (std::ptrdiff_t back = 1; from != steps.begin() && end_of(*from) > since_[work];
+           back *= 2)
+        from -= std::min(back, from - steps.begin());
+      const auto first = std::ranges::upper_bound(from, steps.end(), since_[work], {}, end_of);
+      const auto last = std::ranges::lower_bound(from, steps.end(), issued, {}, end_of);
       host_slices(model_, *first, since_[work], issued, count);
       if (first == last) continue;
       host_slices(model_, *last, since_[work], issued, count);

@@ -42,7 +42,7 @@ std::vector<Batch> find_batches(const Program& program, const Observed& observed
       close(std::move(awaited), program.work[step.first_work].start,
             observed.last[step.first_work].met);
     } else if (!awaited.empty()) {
-      close(std::move(awaited), step.end, std::max(step.start, observed.steps.at(id).met));
+      close(std::move(awaited), step.end, std::max(step.start, observed.steps.get(id).met));
     }
   }
   std::ranges::stable_sort(batches, {}, &Batch::end);
@@ -53,7 +53,7 @@ std::vector<Batch> find_batches(const Program& program, const Observed& observed
 
 bool time_callbacks(Program& program, const Observed& observed) {
   Table<ProcessId, Ns> thread_free(program.trace->processes.size());
-  const auto ready = [&](StepId id) { return observed.steps.at(id).met; };
+  const auto ready = [&](StepId id) { return observed.steps.get(id).met; };
   for (Batch& batch : find_batches(program, observed)) {
     std::ranges::stable_sort(batch.callbacks, {}, ready);
     Ns& free =

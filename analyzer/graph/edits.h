@@ -3,6 +3,7 @@
 // The changes that a fix can make to a step. Causes speak only in these, and the graph and the
 // replay know only these, so a new cause rarely touches either.
 
+#include <array>
 #include <cstdint>
 
 #include "analyzer/graph/program.h"
@@ -40,6 +41,7 @@ using Edits = Table<StepId, Edit>;
 // A trace cannot tell how well work that fits together would share the GPU, so there are two
 // replays.
 enum class Estimate : std::uint8_t { kLow, kHigh };
+inline constexpr std::array kEstimates{Estimate::kLow, Estimate::kHigh};
 
 // What a step waits for once it is edited.
 Wait wait_after(const Program& program, const Step& step, Edit edits);

@@ -53,10 +53,14 @@ class Wiring {
         node_of_(program.work.size()) {}
 
   Graph run() && {
-    graph_.nodes.reserve(program_.steps.size() + program_.work.size() + program_.steps.size() / 8);
-    graph_.edges.reserve(program_.steps.size() + 2 * program_.work.size() +
-                         program_.steps.size() / 4);
-    for (const StepId id : issue_order(program_, edits_)) add_step(id);
+    // Ample, since room that is never written takes no memory, and growing would copy.
+    graph_.nodes.reserve(3 * program_.steps.size() + program_.work.size());
+    graph_.edges.reserve(5 * program_.steps.size() + 3 * program_.work.size());
+    if (std::ranges::any_of(edits_, [](Edit edits) { return has(edits, Edit::kAlternated); })) {
+      for (const StepId id : issue_order(program_, edits_)) add_step(id);
+    } else {
+      for (const StepId id : program_.steps.ids()) add_step(id);
+    }
     return std::move(graph_);
   }
 
@@ -114,11 +118,14 @@ class Wiring {
   NodeId add_return(StepId id, NodeId call, Wait wait) {
     const Step& step = program_.steps[id];
     const NodeId device = wait == Wait::kDevice ? join_device(id) : NodeId();
+    const LaneId lane = wait == Wait::kStream ? lane_of(id) : LaneId();
+    if (lane && lanes_.drain_blocking(lane))
+      lanes_.joined_blocking(lane, add(NodeKind::kJoin, id.value));
     edge(call, Reason::kNone);
     switch (wait) {
       case Wait::kNothing: break;
       case Wait::kDevice: edge(device, step.stall); break;
-      case Wait::kStream: lanes_.drain(lane_of(id), step.stall); break;
+      case Wait::kStream: lanes_.drain(lane, step.stall); break;
       case Wait::kEvent: edge(marker_of_[step.other], step.stall); break;
       case Wait::kOwnWork:
         for (const WorkId work : step.work()) edge(node_of_[work], step.stall);

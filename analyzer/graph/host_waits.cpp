@@ -148,7 +148,7 @@ void confirm_waits(Program& program, const Observed& observed,
   for (const StepId id : program.steps.ids()) {
     Step& step = program.steps[id];
     const Ns length = step.end - step.start;
-    const Ns awaited = step.wait != Wait::kNothing ? observed.steps.at(id).met : 0;
+    const Ns awaited = step.wait != Wait::kNothing ? observed.steps.get(id).met : 0;
     // A free that took no time was of null.
     const bool contradicted =
         awaited > step.end + kClockSlack || (step.stall == Reason::kFree && length < kMicrosecond);
@@ -169,7 +169,7 @@ void confirm_waits(Program& program, const Observed& observed,
     if (step.waits_after_issue()) {
       // Its preparation shows only if nothing else held the work back until just before it began.
       const Ns held =
-          std::max(observed.dependencies_met[step.first_work], crowding[step.first_work].until);
+          std::max(observed.dependencies_met.get(step.first_work), crowding[step.first_work].until);
       const bool shown = held <= step.start || work_start - held > kQueuedGap;
       step.head = std::clamp(shown ? work_start - step.start : kUsualHead, Ns{0}, length);
     }

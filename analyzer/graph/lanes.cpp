@@ -53,6 +53,9 @@ void Lanes::after(const Action& action, NodeId node) {
   if (joins_legacy_stream(kind(lane)) && !std::exchange(lane.awaits_barrier, true)) {
     context.since_barrier.push_back(action.lane);
   }
+  if (joins_legacy_stream(kind(lane)) && !std::exchange(lane.awaits_blocking_join, true)) {
+    context.since_blocking_join.push_back(action.lane);
+  }
   if (lane.side != Side::kNone && !std::exchange(lane.awaits_main, true)) {
     lanes_[main(lane.stream)].sides.push_back(action.lane);
   }
@@ -62,8 +65,18 @@ void Lanes::drain(LaneId id, Reason reason) {
   const Lane& lane = lanes_[id];
   edge(lane.tail, reason);
   for (const LaneId side : lane.sides) edge(lanes_[side].tail, reason);
-  if (kind(lane) != StreamKind::kLegacy) return;
-  for (const LaneId other : shared(lane).since_barrier) edge(lanes_[other].tail, reason);
+  if (kind(lane) == StreamKind::kLegacy) edge(shared(lane).blocking_join, reason);
+}
+
+bool Lanes::drain_blocking(LaneId id) {
+  Shared& context = shared(lanes_[id]);
+  if (kind(lanes_[id]) != StreamKind::kLegacy || context.since_blocking_join.empty()) return false;
+  edge(context.blocking_join, Reason::kNone);
+  for (const LaneId other : std::exchange(context.since_blocking_join, {})) {
+    edge(lanes_[other].tail, Reason::kNone);
+    lanes_[other].awaits_blocking_join = false;
+  }
+  return true;
 }
 
 void Lanes::drain(ContextId context) {

@@ -32,8 +32,11 @@ class Lanes {
   void before(const Action& action);
   void after(const Action& action, NodeId node);
 
-  // What a sync of the lane waits for.
+  // What a sync of the lane waits for. That of a legacy stream also waits for all blocking streams,
+  // through a join: if drain_blocking() gives edges, pass the join to joined_blocking() first.
   void drain(LaneId id, Reason reason);
+  bool drain_blocking(LaneId id);
+  void joined_blocking(LaneId id, NodeId join) { shared(lanes_[id]).blocking_join = join; }
   // What a device sync waits for, and then the join that was added for it. Only lanes used since
   // the last join add an edge, so a sync costs nothing for each idle stream.
   void drain(ContextId context);
@@ -49,6 +52,7 @@ class Lanes {
     NodeId main_seen{};
     bool awaits_join = false;
     bool awaits_barrier = false;
+    bool awaits_blocking_join = false;
     bool awaits_main = false;
     std::vector<LaneId> sides{};  // those that this main lane has yet to wait for
   };
@@ -56,7 +60,9 @@ class Lanes {
     NodeId join{};
     NodeId barrier{};  // the legacy stream's last action
     NodeId fence{};
+    NodeId blocking_join{};
     std::vector<LaneId> since_join{};
+    std::vector<LaneId> since_blocking_join{};
     std::vector<LaneId> since_barrier{};
   };
 

@@ -53,8 +53,9 @@ Latencies::Latencies() {
   for (std::size_t i = 0; i < typical_.size(); ++i) typical_[i] = usual(GapKind::reason(i));
 }
 
-Latencies::Latencies(const std::map<std::size_t, std::vector<Ns>>& gaps) : Latencies() {
-  for (auto [index, plausible] : gaps) {
+Latencies::Latencies(std::vector<std::vector<Ns>> gaps) : Latencies() {
+  for (std::size_t index = 0; index < gaps.size(); ++index) {
+    std::vector<Ns>& plausible = gaps[index];
     std::erase_if(plausible, [](Ns gap) { return gap > kImplausible; });
     const Ns longest = limit(median(plausible));
     // The mean, so that a long chain of gaps adds up to what it did.

@@ -5,7 +5,7 @@
 
 #include <array>
 #include <cstdint>
-#include <map>
+
 #include <vector>
 
 #include "analyzer/graph/graph.h"
@@ -35,7 +35,7 @@ class Latencies {
   Latencies();
   // Gaps of each kind, by GapKind::index(). Long ones are waits for something else, and are
   // ignored.
-  explicit Latencies(const std::map<std::size_t, std::vector<Ns>>& gaps);
+  explicit Latencies(std::vector<std::vector<Ns>> gaps);
 
   Ns typical(GapKind kind) const { return typical_[kind.index()]; }
   // A gap above this needs another explanation.

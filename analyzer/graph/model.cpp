@@ -1,7 +1,7 @@
 #include "analyzer/graph/model.h"
 
 #include <algorithm>
-#include <map>
+#include <future>
 
 #include "analyzer/graph/callbacks.h"
 #include "analyzer/graph/cuda_graphs.h"
@@ -11,6 +11,8 @@
 #include "analyzer/graph/stalls.h"
 #include "analyzer/replay/recorded_contention.h"
 #include "analyzer/statistics.h"
+#include "trace/error.h"
+#include "trace/sort.h"
 
 namespace streamcheck {
 namespace {
@@ -65,14 +67,13 @@ void trim_overlap_with_dependencies(Program& program, const Observed& observed) 
     const Constraint& last = observed.last[id];
     if (last.work) work.start = std::clamp(last.met, work.start, work.end);
   }
-  const auto start = [&](WorkId id) { return program.work[id].start; };
-  if (!std::ranges::is_sorted(program.work_by_start, {}, start)) {
-    std::ranges::stable_sort(program.work_by_start, {}, start);
-  }
+  sort_nearly_sorted(program.work_by_start, [&](WorkId a, WorkId b) {
+    return program.work[a].start < program.work[b].start;
+  });
 }
 
 Latencies measure_latencies(const Model& model) {
-  std::map<std::size_t, std::vector<Ns>> gaps;
+  std::vector<std::vector<Ns>> gaps(GapKind::kCount);
   for (const WorkId id : model.program.work.ids()) {
     const Step& step = model.program.steps[model.program.work[id].step];
     const Constraint& last = model.observed.last[id];
@@ -85,7 +86,21 @@ Latencies measure_latencies(const Model& model) {
       gaps[last.gap.index()].push_back(start - last.met);
     }
   }
-  return Latencies(gaps);
+  return Latencies(std::move(gaps));
+}
+
+Table<DeviceId, IntervalSet> busy_times(const Program& program) {
+  Table<DeviceId, IntervalSet> busy(program.trace->devices.size());
+  for (const WorkId id : program.work_by_start) {
+    busy[program.trace->device_of(program.op(id).stream)].add(program.work[id].start,
+                                                              program.work[id].end);
+  }
+  return busy;
+}
+
+void look_again(Model& model) {
+  model.observed = {};  // first, so that two are never held
+  model.observed = observe(model.program);
 }
 
 }  // namespace
@@ -106,14 +121,20 @@ TypicalCosts::TypicalCosts(const Program& program) {
 }
 
 Model build_model(const Trace& trace, const Window& window) {
-  Model model{.program = lay_out(trace, window), .resources = Resources(trace)};
-  Program& program = model.program;
-  model.busy = Table<DeviceId, IntervalSet>(trace.devices.size());
-  for (const WorkId id : program.work_by_start) {
-    model.busy[trace.device_of(program.op(id).stream)].add(program.work[id].start,
-                                                           program.work[id].end);
+  if (std::ranges::none_of(trace.ops,
+                           [](const Operation& op) { return static_cast<bool>(op.call); })) {
+    throw Error(
+        "the trace has GPU work but none of the calls that issued it, so its waits cannot be "
+        "explained",
+        "record it again with CUDA API tracing on; without --why-serialized you get its overlap "
+        "figures");
   }
-  model.pinned = pinned_rates(trace);
+  auto pinned = std::async(std::launch::async, [&] { return pinned_rates(trace); });
+  auto resources = std::async(std::launch::async, [&] { return Resources(trace); });
+  Model model{
+      .program = lay_out(trace, window), .resources = resources.get(), .pinned = pinned.get()};
+  Program& program = model.program;
+  auto busy = std::async(std::launch::async, [&] { return busy_times(program); });
 
   // What CUDA's rules say.
   link_graph_nodes(program);
@@ -122,23 +143,26 @@ Model build_model(const Trace& trace, const Window& window) {
   model.observed = observe(program);
 
   // What the timing adds to that, or takes back.
-  if (time_callbacks(program, model.observed)) model.observed = observe(program);
+  if (time_callbacks(program, model.observed)) look_again(model);
+  model.busy = busy.get();
   trim_overlap_with_dependencies(program, model.observed);
+  // The work's times are final from here on.
+  auto alone = std::async(std::launch::async, [&] {
+    return std::array{lengths_alone(program, model.resources, Estimate::kLow),
+                      lengths_alone(program, model.resources, Estimate::kHigh)};
+  });
   model.crowding = find_crowding(program, model.resources);
   confirm_waits(program, model.observed, model.crowding);
   model.typical = TypicalCosts(program);
   infer_stalls(program, model.typical);
-  model.observed = observe(program);
+  look_again(model);
   model.latencies = measure_latencies(model);
   if (explain_late_work(model)) {
-    model.observed = observe(program);
+    look_again(model);
     model.latencies = measure_latencies(model);
   }
 
-  for (const Estimate estimate : {Estimate::kLow, Estimate::kHigh}) {
-    model.alone[static_cast<std::size_t>(estimate)] =
-        lengths_alone(program, model.resources, estimate);
-  }
+  model.alone = alone.get();
   return model;
 }
 

@@ -43,7 +43,8 @@ struct Model {
   Table<WorkId, Crowding> crowding{};
   Latencies latencies{};
   TypicalCosts typical{};
-  // How long each piece of work would take with its resource to itself, by Estimate.
+  // How long each piece of work would take with its resource to itself, by Estimate. Empty if
+  // nothing was slowed down.
   std::array<Table<WorkId, Ns>, 2> alone{};
   Table<DeviceId, PinnedRate> pinned{};
   Table<DeviceId, IntervalSet> busy{};
@@ -62,7 +63,7 @@ struct Model {
   }
 };
 
-// The trace must outlive the model.
+// The trace must outlive the model. Throws if it has no calls to go by.
 Model build_model(const Trace& trace, const Window& window);
 
 }  // namespace streamcheck

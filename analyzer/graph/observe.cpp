@@ -8,11 +8,8 @@ namespace {
 class Observer {
  public:
   explicit Observer(const Program& program)
-      : program_(program),
-        graph_(wire(program, Edits(program.steps.size()), Estimate::kLow)),
-        passed_(graph_.nodes.size()) {
+      : program_(program), graph_(wire(program, Edits(program.steps.size()), Estimate::kLow)) {
     observed_.last = Table<WorkId, Constraint>(program.work.size());
-    observed_.dependencies_met = Table<WorkId, Ns>(program.work.size());
   }
 
   Observed run() && {
@@ -38,7 +35,7 @@ class Observer {
     if (from.kind == NodeKind::kCall) return {step.start + step.head, {}, from.step(), edge.reason};
     if (from.kind == NodeKind::kReturn) return {step.end, {}, from.step(), edge.reason};
     // A marker only passes a wait on. Stream order says less about it than any other reason does.
-    Constraint passed = passed_[edge.from];
+    Constraint passed = passed_.get(edge.from);
     if (edge.reason != Reason::kStreamOrder && edge.reason != Reason::kNone) {
       passed.via = edge.reason == Reason::kBarrier && !is_legacy(waiter) ? from.step() : waiter;
       passed.reason = edge.reason;
@@ -57,13 +54,12 @@ class Observer {
     const StepId step = program_.work[work].step;
     Constraint& last = observed_.last[work];
     last.met = -1;
+    Ns dependencies_met = 0;
     for (const Edge& edge : graph_.inputs(id)) {
       Constraint constraint = through(edge, step);
       const Node& from = graph_.nodes[edge.from];
-      if (edge.reason != Reason::kIssue) {
-        observed_.dependencies_met[work] =
-            std::max(observed_.dependencies_met[work], constraint.met);
-      }
+      if (edge.reason != Reason::kIssue)
+        dependencies_met = std::max(dependencies_met, constraint.met);
       if (constraint.met <= last.met) continue;
       if (edge.reason == Reason::kBarrier && !is_legacy(step) && from.kind == NodeKind::kWork) {
         constraint.via = program_.work[from.work()].step;
@@ -71,6 +67,8 @@ class Observer {
       last = constraint;
       last.gap = GapKind(program_, edge.reason, from, work);
     }
+    if (program_.steps[step].waits_after_issue())
+      observed_.dependencies_met.add(work, dependencies_met);
   }
 
   void visit_other(NodeId id, const Node& node) {
@@ -81,17 +79,17 @@ class Observer {
       if (constraint.met >= last.met) last = constraint;
     }
     if (node.kind != NodeKind::kJoin)
-      observed_.steps.emplace_hint(observed_.steps.end(), node.step(), last);
+      observed_.steps.add(node.step(), last);  // a step's first is found
     if (const auto callback = program_.callbacks.find(node.step());
         node.kind == NodeKind::kCallback && callback != program_.callbacks.end()) {
       last = {std::max(last.met, callback->second.end), {}, node.step(), Reason::kCallback};
     }
-    passed_[id] = last;
+    if (node.kind != NodeKind::kReturn) passed_.add(id, last);
   }
 
   const Program& program_;
   Graph graph_;
-  Table<NodeId, Constraint> passed_;
+  FlatMap<NodeId, Constraint> passed_;
   Observed observed_;
 };
 

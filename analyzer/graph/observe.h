@@ -2,8 +2,7 @@
 
 // The unedited graph with the recorded times laid over it: what each thing really waited for last.
 
-#include <map>
-
+#include "analyzer/graph/flat_map.h"
 #include "analyzer/graph/graph.h"
 #include "analyzer/graph/latency.h"
 
@@ -21,9 +20,9 @@ struct Constraint {
 struct Observed {
   // The last of each work's constraints, and the last apart from being issued.
   Table<WorkId, Constraint> last{};
-  Table<WorkId, Ns> dependencies_met{};
+  FlatMap<WorkId, Ns> dependencies_met{};  // only where the call waits after issuing
   // For each step that waits, what it waited for; for each marker, its own last constraint.
-  std::map<StepId, Constraint> steps{};
+  FlatMap<StepId, Constraint> steps{};
 };
 
 Observed observe(const Program& program);

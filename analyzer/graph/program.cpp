@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "trace/cuda_api.h"
+#include "trace/sort.h"
 
 namespace streamcheck {
 namespace {
@@ -80,6 +81,7 @@ std::vector<Entry> place(const Trace& trace, const std::vector<OpId>& ops,
   Table<CallId, Ns> places(trace.calls.size(), kNever);
   Table<StreamId, std::vector<std::size_t>> unplaced(trace.streams.size());
   std::vector<Entry> entries;
+  entries.reserve(trace.calls.size());
 
   for (const OpId id : ops) {
     const Operation& op = trace.ops[id];
@@ -124,8 +126,9 @@ std::vector<Entry> place(const Trace& trace, const std::vector<OpId>& ops,
     last = std::max({last, places[id], trace.calls[id].start});
     entries.push_back({.place = last, .call = id});
   }
-  std::ranges::stable_sort(entries, {},
-                           [](const Entry& entry) { return std::pair(entry.place, !entry.call); });
+  sort_nearly_sorted(entries, [](const Entry& a, const Entry& b) {
+    return std::pair(a.place, !a.call) < std::pair(b.place, !b.call);
+  });
   return entries;
 }
 
@@ -157,6 +160,7 @@ class Layout {
 
   Program run() && {
     std::vector<OpId> ops;
+    ops.reserve(trace_.ops.size());
     for (const OpId id : trace_.ops.ids()) {
       if (window_.holds(trace_, trace_.ops[id])) ops.push_back(id);
     }

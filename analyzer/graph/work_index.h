@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "analyzer/graph/program.h"
+#include "trace/sort.h"
 
 namespace streamcheck {
 
@@ -17,8 +18,7 @@ class WorkIndex {
     for (const WorkId id : program.work_by_start) {
       if (wanted(id)) order_.push_back(id);
     }
-    const auto key = [this](WorkId id) { return time(id); };
-    if (!std::ranges::is_sorted(order_, {}, key)) std::ranges::stable_sort(order_, {}, key);
+    sort_nearly_sorted(order_, [this](WorkId a, WorkId b) { return time(a) < time(b); });
   }
 
   Ns time(WorkId id) const { return program_.work[id].*moment_; }

@@ -71,7 +71,8 @@ Ns Costs::tail(StepId id) const {
 
 Ns Costs::work_length(WorkId id) const {
   const auto estimate = static_cast<std::size_t>(options_.estimate);
-  const Ns alone = model_.alone[estimate][id];
+  const Ns alone =
+      model_.alone[estimate].empty() ? program_.work[id].length() : model_.alone[estimate][id];
   if (!has(edits_[program_.work[id].step], Edit::kPinned)) return alone;
   const Operation& copy = program_.op(id);
   if (copy.host_memory != MemoryKind::kPageable) return alone;

@@ -79,13 +79,19 @@ Table<WorkId, Crowding> find_crowding(const Program& program, const Resources& r
 
 Table<WorkId, Ns> lengths_alone(const Program& program, const Resources& resources,
                                 Estimate estimate) {
-  Table<WorkId, Ns> lengths(program.work.size());
+  Table<WorkId, Ns> lengths;
   Contention contention(resources, estimate);
   sweep(
       program, resources, contention, [](WorkId, const Demand&) {},
       [&](const Running& ended) {
-        lengths[ended.work] =
+        const Ns length =
             std::llround(contention.clock(ended.demand.resource, ended.end) - ended.clock_at_start);
+        if (length == program.work[ended.work].length()) return;
+        if (lengths.empty()) {
+          lengths.reserve(program.work.size());
+          for (const Work& work : program.work) lengths.add(work.length());
+        }
+        lengths[ended.work] = length;
       });
   return lengths;
 }

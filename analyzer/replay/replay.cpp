@@ -4,8 +4,8 @@
 #include <functional>
 #include <limits>
 #include <queue>
-#include <set>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "analyzer/replay/costs.h"
@@ -57,21 +57,21 @@ class Simulation {
         outputs_(graph_),
         contention_(model.resources, options.estimate),
         pending_(graph_.nodes.size()),
-        earliest_(graph_.nodes.size()),
         queues_(model.resources.all().size()) {}
 
   Replay run() {
     for (const NodeId id : graph_.nodes.ids()) {
       pending_[id] = static_cast<std::uint32_t>(graph_.inputs(id).size());
-      if (pending_[id] > 0) continue;
-      earliest_[id] = costs_.first_start(graph_.nodes[id]);
-      unblocked_.push_back(id);
+      if (pending_[id] == 0) unblocked_.push_back(id);
     }
-    graph_.edges = {};
+    graph_.edges = std::vector<Edge>();  // frees them
+    earliest_ = Table<NodeId, Ns>(graph_.nodes.size());
+    for (const NodeId id : unblocked_) earliest_[id] = costs_.first_start(graph_.nodes[id]);
     for (settle(); !arrivals_.empty() || !completions_.empty(); settle()) {
-      if (!completions_.empty() &&
-          (arrivals_.empty() || completions_.begin()->first <= arrivals_.top().first)) {
-        complete();
+      const auto next = std::ranges::min_element(completions_);
+      if (next != completions_.end() &&
+          (arrivals_.empty() || next->first <= arrivals_.top().first)) {
+        complete(next->first, next->second);
       } else {
         arrive();
       }
@@ -82,10 +82,17 @@ class Simulation {
   }
 
  private:
+  struct Running {
+    double end = 0;  // by its resource's clock
+    NodeId id;
+    Demand demand;
+    bool operator>(const Running& other) const {
+      return std::pair(end, id) > std::pair(other.end, other.id);
+    }
+  };
   struct Queue {
-    MinHeap<std::pair<double, NodeId>> running;  // by the resource's clock at their end
-    MinHeap<std::pair<Int, NodeId>> waiting;     // by priority, then in issue order
-    Ns next_completion = -1;
+    MinHeap<Running> running;
+    MinHeap<std::pair<Int, NodeId>> waiting;  // by priority, then in issue order
   };
 
   void release(NodeId id, Ns time, bool at_start) {
@@ -150,18 +157,18 @@ class Simulation {
     }
     contention_.start(wanted, now_);
     const auto length = static_cast<double>(costs_.length(graph_.nodes[id]) + delay);
-    queues_[wanted.resource].running.emplace(contention_.clock(wanted.resource, now_) + length, id);
+    queues_[wanted.resource].running.push(
+        {contention_.clock(wanted.resource, now_) + length, id, wanted});
     release(id, now_ + delay, /*at_start=*/true);
   }
 
-  void complete() {
-    const ResourceId resource = completions_.begin()->second;
-    now_ = std::max(now_, completions_.begin()->first);
+  void complete(Ns time, ResourceId resource) {
+    now_ = std::max(now_, time);
     end_ = std::max(end_, now_);
     Queue& queue = queues_[resource];
-    const NodeId id = queue.running.top().second;
+    const NodeId id = queue.running.top().id;
+    contention_.finish(queue.running.top().demand, now_);
     queue.running.pop();
-    contention_.finish(demand(id), now_);
     release(id, now_, /*at_start=*/false);
 
     const bool is_engine = model_.resources.all()[resource].kind == ResourceKind::kCopyEngine;
@@ -175,12 +182,13 @@ class Simulation {
 
   // A change on one resource changes the rate of its whole group.
   void reschedule(ResourceId changed) {
-    for (const ResourceId id : model_.resources.members(model_.resources.all()[changed].group)) {
-      Queue& queue = queues_[id];
-      if (queue.next_completion >= 0) completions_.erase({queue.next_completion, id});
-      queue.next_completion =
-          queue.running.empty() ? -1 : contention_.time_at(id, queue.running.top().first);
-      if (queue.next_completion >= 0) completions_.emplace(queue.next_completion, id);
+    const Table<ResourceId, Resource>& all = model_.resources.all();
+    const GroupId group = all[changed].group;
+    std::erase_if(completions_,
+                  [&](const auto& entry) { return all[entry.second].group == group; });
+    for (const ResourceId id : model_.resources.members(group)) {
+      if (const Queue& queue = queues_[id]; !queue.running.empty())
+        completions_.emplace_back(contention_.time_at(id, queue.running.top().end), id);
     }
   }
 
@@ -194,7 +202,8 @@ class Simulation {
   Table<NodeId, Ns> earliest_;
   std::vector<NodeId> unblocked_;
   MinHeap<std::pair<Ns, NodeId>> arrivals_;
-  std::set<std::pair<Ns, ResourceId>> completions_;
+  // One for each resource at work, so only a few.
+  std::vector<std::pair<Ns, ResourceId>> completions_;
   Table<ResourceId, Queue> queues_;
   Ns now_ = 0;
   Ns end_ = 0;

@@ -1,7 +1,6 @@
 #include "analyzer/replay/resources.h"
 
 #include <algorithm>
-#include <cmath>
 
 namespace streamcheck {
 namespace {
@@ -18,6 +17,8 @@ constexpr Int kUsualSharedBytes = Int{164} << 10;
 
 // A memset or device copy this large runs at the memory's full rate; a smaller one takes its share.
 constexpr Int kBandwidthBytes = Int{16} << 20;
+
+constexpr double kRoundToNearest = 0.5;  // std::llround is a library call, and this is hot
 
 constexpr Int kWarp = 32;
 constexpr Int kRegisterGranule = 8;
@@ -71,6 +72,23 @@ Resources::Resources(const Trace& trace) : trace_(&trace) {
   for (std::size_t i = 0; i < trace.processes.size(); ++i) {
     callback_threads_.add(add({ResourceKind::kCallbackThread, {}, {}, groups_.add({})}));
   }
+  Table<ShapeId, Known> kernels(trace.shapes.size());
+  for (const Operation& op : trace.ops) {
+    if (!op.shape || kernels[op.shape].device) continue;
+    const DeviceId device = trace.device_of(op.stream);
+    kernels[op.shape] = {device, kernel_demand(op.shape, device)};
+  }
+  kernels_ = std::make_shared<Table<ShapeId, Known>>(std::move(kernels));
+}
+
+Demand Resources::kernel_demand(ShapeId shape_id, DeviceId device_id) const {
+  const Shape& shape = trace_->shapes[shape_id];
+  const Device& device = trace_->devices[device_id];
+  // What the trace does not say is taken at its worst for one estimate and its best for the other.
+  const bool known = shape.blocks > 0 && device.sms > 0;
+  return {.filled = share_of(shape.blocks,
+                             known_or(device.sms, kUsualSms) * blocks_per_sm(shape, device)),
+          .touched = share_of(known ? shape.blocks : 1, known ? device.sms : 1)};
 }
 
 ResourceId Resources::add(const Resource& resource) {
@@ -83,14 +101,10 @@ Demand Resources::demand(const Operation& op) const {
   const ContextId context = trace_->streams[op.stream].context;
   const DeviceId device_id = trace_->contexts[context].device;
   if (op.kind == OpKind::kKernel) {
-    const Shape& shape = trace_->shapes[op.shape];
-    const Device& device = trace_->devices[device_id];
-    // What the trace does not say is taken at its worst for one estimate and its best for the
-    // other.
-    const bool known = shape.blocks > 0 && device.sms > 0;
-    return {sms_[context],
-            share_of(shape.blocks, known_or(device.sms, kUsualSms) * blocks_per_sm(shape, device)),
-            share_of(known ? shape.blocks : 1, known ? device.sms : 1)};
+    const Known& known = (*kernels_)[op.shape];
+    Demand demand = known.device == device_id ? known.demand : kernel_demand(op.shape, device_id);
+    demand.resource = sms_[context];
+    return demand;
   }
   const Engines& engines = engines_[device_id];
   switch (op.direction) {
@@ -111,7 +125,8 @@ Contention::Contention(const Resources& resources, Estimate estimate)
 
 Ns Contention::time_at(ResourceId id, double clock) const {
   const State& state = states_[id];
-  return state.since + std::max<Ns>(0, std::llround((clock - state.clock) / state.rate));
+  return state.since +
+         static_cast<Ns>(std::max(0.0, (clock - state.clock) / state.rate + kRoundToNearest));
 }
 
 bool Contention::contended(ResourceId id) const {
@@ -128,6 +143,7 @@ void Contention::forget_use(Ns time) {
 void Contention::advance(ResourceId id, Ns time) {
   State& state = states_[id];
   const Ns passed = time - state.since;
+  if (passed == 0) return;
   state.use.filled +=
       static_cast<double>(passed) * static_cast<double>(std::min(state.filled, kWhole)) / kWhole;
   if (state.running > 0 && contended(id)) state.use.contended += passed;
@@ -156,7 +172,9 @@ void Contention::change(const Demand& demand, int direction, Ns time) {
     shared = kDuplexRate;
   }
   for (const ResourceId id : group) {
-    states_[id].rate = shared * kWhole / static_cast<double>(std::max(kWhole, states_[id].claimed));
+    State& state = states_[id];
+    state.rate =
+        state.claimed <= kWhole ? shared : shared * kWhole / static_cast<double>(state.claimed);
   }
 }
 

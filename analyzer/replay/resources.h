@@ -4,6 +4,7 @@
 // process's host functions run.
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "analyzer/graph/edits.h"
@@ -54,7 +55,13 @@ class Resources {
     ResourceId download;
     ResourceId peer;
   };
+  // What a kernel asks of the device that it first ran on.
+  struct Known {
+    DeviceId device{};
+    Demand demand{};
+  };
   ResourceId add(const Resource& resource);
+  Demand kernel_demand(ShapeId shape, DeviceId device) const;
 
   const Trace* trace_;
   Table<ResourceId, Resource> resources_;
@@ -62,6 +69,7 @@ class Resources {
   Table<ContextId, ResourceId> sms_;
   Table<DeviceId, Engines> engines_;
   Table<ProcessId, ResourceId> callback_threads_;
+  std::shared_ptr<const Table<ShapeId, Known>> kernels_;  // shared with the excerpts of a model
 };
 
 // How fast the work on each resource progresses as work comes and goes. Each resource has a clock

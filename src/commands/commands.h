@@ -25,6 +25,7 @@ struct ReportOptions {
   std::vector<std::string> traces{};
   bool why_serialized = false;
   bool all = false;
+  bool exact = false;
   std::string format = "text";
   std::string output{};
   WindowRequest window{};

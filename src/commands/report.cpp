@@ -12,8 +12,10 @@ int report_command(const ReportOptions& options) {
   const Terminal terminal = Terminal::detect(options.output.empty());
   const bool json = options.format == "json";
   try {
-    const Report report = make_report(traces, options.window, options.why_serialized);
-    write_result(json ? json_report(report) : text_report(report, terminal, options.all),
+    const auto report = make_report(traces, {.window = options.window,
+                                             .with_diagnosis = options.why_serialized,
+                                             .exact = options.exact});
+    write_result(json ? json_report(*report) : text_report(*report, terminal, options.all),
                  options.output);
   } catch (const NothingToReport& nothing) {
     if (const Ending& ending = nothing.ending(); !ending.empty()) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <ranges>
 
 #include "analyzer/statistics.h"
@@ -192,6 +193,12 @@ class Writer {
       text_ += terminal_.wrap(
           "hint: ",
           "this trace has no call stacks. Record with `streamcheck run` to get files and lines.");
+    }
+    if (diagnosis_.priced_share < 1) {
+      text_ += terminal_.wrap(
+          "sampled: ", fmt::format("gains come from {:.0f}% of this long run, and were checked "
+                                   "against a replay of all of it; --exact uses no sample",
+                                   std::ceil(100 * diagnosis_.priced_share)));
     }
     for (const NotChecked& skipped : diagnosis_.not_checked) {
       text_ +=

@@ -54,6 +54,7 @@ void add_diagnosis(const Report& report, const Diagnosis& diagnosis, Json& json)
     return Json{{"cause", limit.cause}, {"utilization", limit.utilization}, {"text", limit.text}};
   });
   json["unexplained_ns"] = diagnosis.unexplained;
+  json["priced_share"] = diagnosis.priced_share;
   json["recorder_cost_ns"] = diagnosis.recorder_cost;
   Json& waits = json["waits_ns"] = Json::object();
   for (std::size_t i = 0; i < diagnosis.waits.size(); ++i) {

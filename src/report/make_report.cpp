@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <exception>
+#include <future>
 #include <map>
 #include <mutex>
 #include <tuple>
 
 #include "analyzer/parallel.h"
 #include "analyzer/statistics.h"
+#include "analyzer/wording.h"
+#include "src/progress.h"
 #include "src/symbols/symbolize.h"
 #include "trace/load.h"
 
@@ -28,27 +31,43 @@ struct Digest {
   Table<SiteId, Site> sites{};
 };
 
-Report analyze(const std::filesystem::path& file, const WindowRequest& request, bool with_diagnosis,
-               bool one_of_many, Digest& digest) {
-  Report report{.file = file, .trace = load_trace(file, name_addresses), .request = request};
+std::unique_ptr<Report> analyze(const std::filesystem::path& file, const ReportRequest& request,
+                                bool one_of_many, Progress& progress, Digest& digest) {
+  progress.now("reading " + file.filename().string());
+  auto made = std::make_unique<Report>(
+      Report{.file = file, .trace = load_trace(file, name_addresses), .request = request.window});
+  Report& report = *made;
   digest.ending = ending_of(report.trace);
   digest.warnings = report.trace.warnings;
   try {
-    report.window = choose_window(report.trace, request);
-    report.overlap = measure_overlap(report.trace, report.window);
-    if (with_diagnosis) report.diagnosis = diagnose(report.trace, report.window);
+    report.window = choose_window(report.trace, request.window);
+    auto figures = std::async(std::launch::async, [&] {
+      report.overlap = measure_overlap(report.trace, report.window);
+      digest.footprint = footprint_of(report.trace, report.window, one_of_many);
+    });
+    progress.now("working out what " +
+                 count_text(static_cast<Int>(report.trace.ops.size()), "operation") +
+                 " waited for");
+    if (request.with_model || request.with_diagnosis)
+      report.model = std::make_unique<Model>(build_model(report.trace, report.window));
+    figures.get();
+    progress.now("replaying the run with each fix");
+    if (request.with_diagnosis)
+      report.diagnosis = diagnose(*report.model, {report.window.steps.empty(), request.exact});
   } catch (const Error& error) {
     digest.unusable = Error(file.string() + ": " + error.what(), error.hint());
+    digest.footprint = {};
     return {};
   }
-  digest.footprint = footprint_of(report.trace, report.window, one_of_many);
+
   if (report.diagnosis) {
     digest.warnings.insert(digest.warnings.end(), report.diagnosis->warnings.begin(),
                            report.diagnosis->warnings.end());
     digest.diagnosis = report.diagnosis;
-    digest.sites = report.trace.sites;
+    for (Finding& finding : digest.diagnosis->findings) finding.fix.reset();  // it is of this model
+    if (one_of_many) digest.sites = report.trace.sites;
   }
-  return report;
+  return made;
 }
 
 using FindingKey = std::tuple<std::string_view, bool, std::string, Int, std::string, Int>;
@@ -101,28 +120,30 @@ void add_sharing(const Job& job, Diagnosis& diagnosis) {
 
 }  // namespace
 
-Report make_report(const std::vector<std::filesystem::path>& files, const WindowRequest& request,
-                   bool with_diagnosis) {
+std::unique_ptr<Report> make_report(const std::vector<std::filesystem::path>& files,
+                                    const ReportRequest& request) {
+  Progress progress;
   std::vector<Digest> digests(files.size());
   std::mutex mutex;
-  Report report;
+  auto made = std::make_unique<Report>();
   std::optional<std::pair<Ns, Int>> slowest;
   parallel_for(files.size(), kMostFilesAtOnce, [&](std::size_t i) {
     try {
-      Report one = analyze(files[i], request, with_diagnosis, files.size() > 1, digests[i]);
+      auto one = analyze(files[i], request, files.size() > 1, progress, digests[i]);
       if (digests[i].unusable) return;
       const std::pair pace{Job{digests[i].footprint.ranks, {}}.slowest().own_time(),
                            -static_cast<Int>(i)};
       const std::scoped_lock lock(mutex);
       if (pace > slowest) {
         slowest = pace;
-        report = std::move(one);
+        made = std::move(one);
       }
     } catch (const Error&) {
       digests[i].unreadable = std::current_exception();  // so that the first file's is the one told
     }
   });
 
+  Report& report = *made;
   std::vector<Footprint> footprints;
   for (std::size_t i = 0; i < files.size(); ++i) {
     Digest& digest = digests[i];
@@ -147,7 +168,7 @@ Report make_report(const std::vector<std::filesystem::path>& files, const Window
     merge_findings(digests, report, *report.diagnosis);
     add_sharing(report.job, *report.diagnosis);
   }
-  return report;
+  return made;
 }
 
 }  // namespace streamcheck

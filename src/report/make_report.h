@@ -1,6 +1,8 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
+#include <utility>
 #include <vector>
 
 #include "src/report/report.h"
@@ -8,19 +10,25 @@
 
 namespace streamcheck {
 
-// No file has GPU work in the window. A program that hung in its first kernel still has an ending.
+// No trace has finished GPU work. That of a hung program can still say where it hung.
 class NothingToReport : public Error {
  public:
-  NothingToReport(const Error& error, Ending ending) : Error(error), ending_(std::move(ending)) {}
+  NothingToReport(const Error& why, Ending ending) : Error(why), ending_(std::move(ending)) {}
   const Ending& ending() const { return ending_; }
 
  private:
   Ending ending_;
 };
 
-// Reads and analyzes the files side by side. One that cannot be read is an error; one that has no
-// work in the window is a warning, unless none has.
-Report make_report(const std::vector<std::filesystem::path>& files, const WindowRequest& request,
-                   bool with_diagnosis);
+struct ReportRequest {
+  WindowRequest window{};
+  bool with_model = false;
+  bool with_diagnosis = false;  // implies the model
+  bool exact = false;
+};
+
+// Analyzes the files side by side, and shows its progress on a terminal.
+std::unique_ptr<Report> make_report(const std::vector<std::filesystem::path>& files,
+                                    const ReportRequest& request);
 
 }  // namespace streamcheck

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,7 +22,9 @@ struct Report {
   WindowRequest request{};
   Window window{};
   Overlap overlap{};
-  std::optional<Diagnosis> diagnosis{};  // with --why-serialized
+  // With --why-serialized. The model refers to the trace, so a report is never moved.
+  std::unique_ptr<const Model> model{};
+  std::optional<Diagnosis> diagnosis{};
 
   std::vector<std::string> files{};  // all that were read, as Rank::trace counts them
   Job job{};

@@ -4,7 +4,9 @@
 
 #include <string>
 #include <tuple>
+#include <type_traits>
 
+#include "trace/db/integer_scan.h"
 #include "trace/db/sqlite.h"
 #include "trace/rows.h"
 
@@ -15,6 +17,15 @@ inline constexpr Int kFormatVersion = 1;           // in PRAGMA user_version
 
 template <class Row, class Visit>
 void for_each_row(const Database& db, Visit visit) {
+  if constexpr (std::is_same_v<Row, CallRow> || std::is_same_v<Row, KernelRow>) {
+    Row row;
+    return scan_integers(db, Row::kTable, Row::kColumns, std::tuple_size_v<decltype(row.columns())>,
+                         [&](const IntegerRow& read) {
+                           std::apply([&](auto&... values) { read.read(values...); },
+                                      row.columns());
+                           visit(row);
+                         });
+  }
   Statement query =
       db.prepare("SELECT " + std::string(Row::kColumns) + " FROM " + std::string(Row::kTable));
   Row row;

@@ -25,6 +25,8 @@ void read_streamcheck_trace(const Database& db, TraceBuilder& builder) {
                     std::to_string(kFormatVersion),
                 "read it with a newer streamcheck");
   }
+  builder.expect(db.likely_rows("calls"),
+                 db.likely_rows("kernels") + db.likely_rows("copies") + db.likely_rows("memsets"));
   for_each_row_type([&]<class Row>(const Row&) {
     for_each_row<Row>(db, [&](const Row& row) { builder.add(row); });
   });

@@ -2,6 +2,7 @@
 
 #include <sqlite3.h>
 
+#include <algorithm>
 #include <system_error>
 
 namespace streamcheck {
@@ -118,6 +119,14 @@ bool Database::has_column(std::string_view table, std::string_view column) const
   Statement query = prepare("SELECT 1 FROM pragma_table_info(?) WHERE name = ?");
   query.bind_all(table, column);
   return query.step();
+}
+
+std::int64_t Database::likely_rows(std::string_view table) const {
+  constexpr std::int64_t kSmallestRow = 16;
+  if (!has_table(table)) return 0;
+  return std::clamp<std::int64_t>(
+      integer("SELECT max(rowid) FROM " + std::string(table)), 0,
+      integer("PRAGMA page_count") * integer("PRAGMA page_size") / kSmallestRow);
 }
 
 bool Database::in_transaction() const { return sqlite3_get_autocommit(db_.get()) == 0; }

@@ -95,7 +95,10 @@ class Database {
   std::int64_t integer(std::string_view sql) const;
   bool has_table(std::string_view table) const;
   bool has_column(std::string_view table, std::string_view column) const;
+  // Quick, and right for a table that was only appended to. 0 if it is missing.
+  std::int64_t likely_rows(std::string_view table) const;
   bool in_transaction() const;
+  sqlite3* handle() const { return db_.get(); }
 
  private:
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> db_;

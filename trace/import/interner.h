@@ -36,19 +36,27 @@ class Interner {
 
   // `name_id` stands for `shape.name`, which is too long to compare for every kernel.
   Int shape(Int name_id, ShapeRow shape) {
-    const auto [entry, is_new] = shapes_.try_emplace(
-        {name_id, shape.process, shape.grid_x, shape.grid_y, shape.grid_z, shape.block_x,
-         shape.block_y, shape.block_z, shape.registers, shape.shared_bytes, shape.local_pool_bytes},
-        std::ssize(shapes_));
+    const auto [entry, is_new] =
+        shapes_.try_emplace(ShapeKey{name_id, shape.process, shape.grid_x, shape.grid_y,
+                                     shape.grid_z, shape.block_x, shape.block_y, shape.block_z,
+                                     shape.registers, shape.shared_bytes, shape.local_pool_bytes},
+                            std::ssize(shapes_));
     shape.shape = entry->second;
     if (is_new) builder_.add(shape);
     return shape.shape;
   }
 
  private:
+  using ShapeKey = std::array<Int, 11>;
+  struct ShapeHash {
+    std::size_t operator()(const ShapeKey& key) const {
+      return std::hash<std::string_view>()({reinterpret_cast<const char*>(key.data()), sizeof key});
+    }
+  };
+
   TraceBuilder& builder_;
   std::map<Int, std::map<std::string, Api, std::less<>>> apis_;
-  std::map<std::array<Int, 11>, Int> shapes_;
+  tsl::robin_map<ShapeKey, Int, ShapeHash> shapes_;
 };
 
 }  // namespace streamcheck

@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "trace/db/integer_scan.h"
 #include "trace/import/interner.h"
 
 namespace streamcheck {
@@ -41,6 +42,10 @@ class Importer {
   Importer(const Database& db, TraceBuilder& builder) : db_(db), builder_(builder), ids_(builder) {}
 
   Evidence run() {
+    const auto rows = [&](const std::string& kind) {
+      return db_.likely_rows("CUPTI_ACTIVITY_KIND_" + kind);
+    };
+    builder_.expect(rows("RUNTIME"), rows("KERNEL") + rows("MEMCPY") + rows("MEMSET"));
     each("StringIds", {"id", "value"},
          [&](const Statement& row) { strings_[row.integer(0)] = row.text(1); });
     read_streams();
@@ -64,17 +69,29 @@ class Importer {
     MaybeInt event{};
   };
 
-  // Visits a table's rows, if it is there. A column that it lacks reads as NULL.
-  template <class Visit>
-  void each(std::string_view table, const Columns& columns, Visit visit) const {
-    if (!db_.has_table(table)) return;
+  // A column that the table lacks reads as NULL.
+  std::string select_list(std::string_view table, const Columns& columns) const {
     std::string list;
     for (const std::string_view column : columns) {
       list += list.empty() ? "" : ", ";
       list += db_.has_column(table, column) ? '[' + std::string(column) + ']' : "NULL";
     }
-    Statement query = db_.prepare("SELECT " + list + " FROM " + std::string(table));
+    return list;
+  }
+
+  // Visits a table's rows, if it is there.
+  template <class Visit>
+  void each(std::string_view table, const Columns& columns, Visit visit) const {
+    if (!db_.has_table(table)) return;
+    Statement query =
+        db_.prepare("SELECT " + select_list(table, columns) + " FROM " + std::string(table));
     while (query.step()) visit(query);
+  }
+
+  template <class Visit>
+  void each_of_integers(std::string_view table, const Columns& columns, Visit visit) const {
+    if (db_.has_table(table))
+      scan_integers(db_, table, select_list(table, columns), columns.size(), visit);
   }
 
   static constexpr int kWorkColumns = 8;
@@ -84,7 +101,8 @@ class Importer {
     Columns columns{"globalPid", "correlationId", "start",    "end",
                     "deviceId",  "contextId",     "streamId", "graphNodeId"};
     columns.insert(columns.end(), own.begin(), own.end());
-    each(table, columns, [&](const Statement& query) {
+    std::optional<std::pair<Int, Int>> last_used;
+    each_of_integers(table, columns, [&](const IntegerRow& query) {
       Row row;
       Ns end = 0;
       query.read(row.process, row.correlation, row.start, end, row.device, row.context, row.stream,
@@ -93,7 +111,8 @@ class Importer {
       row.process = pid_of(row.process);
       row.duration = length(row.start, end);
       if (row.graph_node == 0) row.graph_node.reset();
-      used_devices_.insert({row.process, row.device});
+      if (const std::pair used(row.process, row.device); std::exchange(last_used, used) != used)
+        used_devices_.insert(used);
       visit(query, row);
       builder_.add(row);
     });
@@ -124,7 +143,7 @@ class Importer {
         "CUPTI_ACTIVITY_KIND_KERNEL",
         {"demangledName", "gridX", "gridY", "gridZ", "blockX", "blockY", "blockZ",
          "registersPerThread", "staticSharedMemory", "dynamicSharedMemory", "localMemoryTotal"},
-        [&](const Statement& query, KernelRow& row) {
+        [&](const IntegerRow& query, KernelRow& row) {
           int column = kWorkColumns;
           const auto next = [&] { return query.integer(column++); };
           const Int name = next();
@@ -145,7 +164,7 @@ class Importer {
         });
     Int graphs = 0;
     each_work<KernelRow>(
-        "CUPTI_ACTIVITY_KIND_GRAPH_TRACE", {}, [&](const Statement&, KernelRow& row) {
+        "CUPTI_ACTIVITY_KIND_GRAPH_TRACE", {}, [&](const IntegerRow&, KernelRow& row) {
           row.shape = ids_.shape(-1, {.process = row.process, .name = "CUDA graph"});
           ++graphs;
         });
@@ -159,7 +178,7 @@ class Importer {
   void read_copies_and_memsets() {
     each_work<CopyRow>(
         "CUPTI_ACTIVITY_KIND_MEMCPY", {"bytes", "copyKind", "srcKind", "dstKind"},
-        [](const Statement& query, CopyRow& row) {
+        [](const IntegerRow& query, CopyRow& row) {
           // Memory kinds are one below CUPTI's.
           const auto memory = [&](int column) {
             return memory_from_cupti(low_id(query.maybe_integer(column).value_or(-1)) + 1);
@@ -171,7 +190,7 @@ class Importer {
         });
     each_work<MemsetRow>(
         "CUPTI_ACTIVITY_KIND_MEMSET", {"bytes"},
-        [](const Statement& query, MemsetRow& row) { row.bytes = query.integer(kWorkColumns); });
+        [](const IntegerRow& query, MemsetRow& row) { row.bytes = query.integer(kWorkColumns); });
   }
 
   static std::uint64_t call_key(Int process, Int correlation) {
@@ -205,28 +224,32 @@ class Importer {
     std::vector<std::uint64_t> seen;
     const bool has_twins = std::ranges::any_of(
         strings_, [&](const auto& entry) { return suffixed.contains(entry.second); });
-    each("CUPTI_ACTIVITY_KIND_RUNTIME",
-         {"globalTid", "correlationId", "start", "end", "nameId", "returnValue"},
-         [&](const Statement& query) {
-           CallRow row;
-           Ns end = 0;
-           Int name = 0;
-           query.read(row.thread, row.correlation, row.start, end, name, row.result);
-           row.process = pid_of(row.thread);
-           row.thread = low_id(row.thread);
-           row.duration = length(row.start, end);
-           const Interner::Api api = ids_.api(row.process, string(name));
-           if (!api.worth_keeping(row.duration)) return;
-           row.api = api.id;
-           const std::uint64_t key = call_key(row.process, row.correlation);
-           aim(row, key, api.kind);
-           if (has_twins && suffixed.contains(string(name))) {
-             plain_twins[key] = row;
-             return;
-           }
-           if (has_twins) seen.push_back(key);
-           builder_.add(row);
-         });
+    tsl::robin_map<Int, Interner::Api> apis;  // by process and name
+    each_of_integers("CUPTI_ACTIVITY_KIND_RUNTIME",
+                     {"globalTid", "correlationId", "start", "end", "nameId", "returnValue"},
+                     [&](const IntegerRow& query) {
+                       CallRow row;
+                       Ns end = 0;
+                       Int name = 0;
+                       query.read(row.thread, row.correlation, row.start, end, name, row.result);
+                       row.process = pid_of(row.thread);
+                       row.thread = low_id(row.thread);
+                       row.duration = length(row.start, end);
+                       const auto [known, is_new] =
+                           apis.try_emplace(static_cast<Int>(call_key(row.process, name)));
+                       if (is_new) known.value() = ids_.api(row.process, string(name));
+                       const Interner::Api api = known->second;
+                       if (!api.worth_keeping(row.duration)) return;
+                       row.api = api.id;
+                       const std::uint64_t key = call_key(row.process, row.correlation);
+                       aim(row, key, api.kind);
+                       if (has_twins && suffixed.contains(string(name))) {
+                         plain_twins[key] = row;
+                         return;
+                       }
+                       if (has_twins) seen.push_back(key);
+                       builder_.add(row);
+                     });
     for (const std::uint64_t key : seen) plain_twins.erase(key);
     for (const auto& [key, row] : plain_twins) builder_.add(row);
   }
@@ -234,6 +257,7 @@ class Importer {
   void aim(CallRow& row, std::uint64_t key, CallKind kind) {
     const bool is_record = kind == CallKind::kEventRecord;
     records_ += is_record ? 1 : 0;
+    if (kind == CallKind::kLaunch) return;
     const auto target = targets_.find(key);
     if (target == targets_.end()) return;
     linked_records_ += is_record ? 1 : 0;
