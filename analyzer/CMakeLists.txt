@@ -7,6 +7,7 @@ add_library(streamcheck_analyzer STATIC
   overlap.cpp
   pricer.cpp
   sample.cpp
+  seen_part.cpp
   steady_state.cpp
   sweep.cpp
   window.cpp

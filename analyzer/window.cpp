@@ -6,6 +6,7 @@
 #include <limits>
 #include <set>
 
+#include "analyzer/seen_part.h"
 #include "analyzer/wording.h"
 #include "trace/error.h"
 
@@ -112,7 +113,8 @@ Window choose_window(const Trace& trace, const WindowRequest& request) {
   if (trace.ops.empty()) {
     throw Error("the trace has no GPU work", fmt::format("{}", fmt::join(trace.warnings, "; ")));
   }
-  const Span all = whole(trace);
+  const Span everything = whole(trace);
+  const Span all = seen_part(trace, everything);
   Window window{.spans = {all}, .thread = {}, .steps = {}};
   std::vector<Span> steps;
   if (request.range) {
@@ -124,7 +126,8 @@ Window choose_window(const Trace& trace, const WindowRequest& request) {
     window.spans = merged(instances(trace, *request.range, {}));
     steps = instances(trace, *request.range, first->thread);
   }
-  const Ns from = request.from ? all.start + *request.from : std::numeric_limits<Ns>::min();
+  const Ns earliest = all.start > everything.start ? all.start : std::numeric_limits<Ns>::min();
+  const Ns from = request.from ? all.start + *request.from : earliest;
   const Ns to = request.to ? all.start + *request.to : std::numeric_limits<Ns>::max();
   if (from >= to) throw Error("--from must be before --to");
   clip(window.spans, from, to);

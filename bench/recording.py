@@ -10,7 +10,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Callable
 
-from common import LIBEXEC, Command, figure, output_of, print_header, print_row, recorded
+from common import (LIBEXEC, STREAMCHECK, Command, figure, output_of, print_header, print_row,
+                    recorded)
 
 BENCH = LIBEXEC / "bench"
 WORKLOADS: dict[str, Command] = {
@@ -47,6 +48,22 @@ def compare(names: list[str], folder: Path, nsys: str, runs: int) -> None:
                    *(f"{medians['streamcheck'] / medians[peer]:.3f}" for peer in peers)])
 
 
+def sleeping(folder: Path, runs: int) -> None:
+    ways: dict[str, Command] = {
+        "untraced": WORKLOADS["storm"],
+        "armed": [STREAMCHECK, "run", "--armed", *WORKLOADS["storm"]],
+        "after a window": recorded([BENCH / "workloads", "late-storm", "100000"],
+                                   folder / "trace.sqlite", "-c", "cudaProfilerApi")}
+    times: dict[str, list[float]] = {mode: [] for mode in ways}
+    for _ in range(runs):
+        for mode, command in ways.items():
+            times[mode].append(figure("work took", output_of(command)))
+    print_header(["Storm", "ms", "/ untraced"])
+    for mode, values in times.items():
+        median = statistics.median(values)
+        print_row([mode, f"{median:.1f}", f"{median / statistics.median(times['untraced']):.3f}"])
+
+
 def long_runs(folder: Path) -> None:
     print_header(["Launches", "Recorded", "Added memory, MB", "Bytes a launch", "`run` ends after"])
     trace = folder / "long.sqlite"
@@ -64,14 +81,16 @@ def long_runs(folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(WORKLOADS)} and long; default all")
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(WORKLOADS)}, sleeping, long")
     parser.add_argument("--nsys", default="nsys")
     parser.add_argument("--runs", type=int, default=5)
     options = parser.parse_args()
-    parts = options.parts or [*WORKLOADS, "long"]
+    parts = options.parts or [*WORKLOADS, "sleeping", "long"]
     with tempfile.TemporaryDirectory() as folder:
-        compare([part for part in parts if part != "long"], Path(folder), options.nsys,
+        compare([part for part in parts if part in WORKLOADS], Path(folder), options.nsys,
                 options.runs)
+        if "sleeping" in parts:
+            sleeping(Path(folder), options.runs)
         if "long" in parts:
             long_runs(Path(folder))
 

@@ -1,5 +1,6 @@
 // `workloads NAME COUNT` runs one of the recording benchmark's native workloads.
 
+#include <cuda_profiler_api.h>
 #include <sys/resource.h>
 
 #include <string>
@@ -67,6 +68,13 @@ int main(int argc, char** argv) {
   const long count = argc == 3 ? std::strtol(argv[2], nullptr, 10) : 0;
   if (name == "storm") {
     storm(1, count);
+  } else if (name == "late-storm") {
+    // After a capture window with a few launches in it.
+    CHECK(cudaProfilerStart());
+    for (int i = 0; i < 1000; ++i) empty<<<1, 1>>>();
+    CHECK(cudaProfilerStop());
+    compute_on_host(200'000);
+    storm(1, count);
   } else if (name == "storm4") {
     storm(4, count);
   } else if (name == "graph") {
@@ -74,7 +82,7 @@ int main(int argc, char** argv) {
   } else if (name == "matrix") {
     matrix_loop(count);
   } else {
-    std::puts("usage: workloads storm|storm4|graph|matrix COUNT");
+    std::puts("usage: workloads storm|late-storm|storm4|graph|matrix COUNT");
     return 2;
   }
   rusage usage{};

@@ -2,10 +2,14 @@ add_library(streamcheck_injection MODULE
   activity_buffers.cpp
   activity_decoder.cpp
   call_arguments.cpp
+  call_records.cpp
+  capture.cpp
+  control_file.cpp
   cupti_library.cpp
   entry_points.cpp
   held_records.cpp
   host_calls.cpp
+  keep_pools.cpp
   modules.cpp
   nvtx.cpp
   pcie_link.cpp
@@ -14,6 +18,7 @@ add_library(streamcheck_injection MODULE
   stack_cache.cpp
   stacks.cpp
   thread_log.cpp
+  trace_file.cpp
   unwinder.cpp
   worker.cpp)
 target_link_libraries(streamcheck_injection PRIVATE streamcheck_trace cupti_headers)

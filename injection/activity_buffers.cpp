@@ -6,6 +6,7 @@
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <ranges>
 #include <utility>
 
 #include "injection/guarded.h"
@@ -22,6 +23,15 @@ constexpr std::size_t kMaxQueuedBytes = std::size_t{40} << 20;
 constexpr std::size_t kMostIdleBuffers = 48;
 // Bounds the time for which the queue is locked, and the memory for copies.
 constexpr std::size_t kMostOverdue = 16;
+
+constexpr std::array kResourceKinds{CUPTI_ACTIVITY_KIND_DEVICE, CUPTI_ACTIVITY_KIND_CONTEXT,
+                                    CUPTI_ACTIVITY_KIND_STREAM};
+// CONCURRENT_KERNEL, never KERNEL, which would serialize the GPU.
+constexpr std::array kWorkKinds{CUPTI_ACTIVITY_KIND_OVERHEAD, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
+                                CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMCPY2,
+                                CUPTI_ACTIVITY_KIND_MEMSET};
+constexpr std::array kCallKinds{CUPTI_ACTIVITY_KIND_SYNCHRONIZATION, CUPTI_ACTIVITY_KIND_CUDA_EVENT,
+                                CUPTI_ACTIVITY_KIND_RUNTIME, CUPTI_ACTIVITY_KIND_DRIVER};
 
 struct Loan {
   std::uint64_t serial = 0;
@@ -113,19 +123,34 @@ void RecycleBuffer::operator()(std::uint8_t* data) const {
   }
 }
 
-void start_activity(const Cupti& cupti) {
+void register_buffers(const Cupti& cupti) {
   queue().cupti = &cupti;
   queue().idle.reserve(kMostIdleBuffers);
   cupti.check(cupti.set_thread_id_type(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM),
               "cuptiSetThreadIdType");
   cupti.check(cupti.register_buffers(on_request, on_complete), "cuptiActivityRegisterCallbacks");
-  // CONCURRENT_KERNEL, never KERNEL, which would serialize the GPU.
-  for (const CUpti_ActivityKind kind :
-       {CUPTI_ACTIVITY_KIND_DEVICE, CUPTI_ACTIVITY_KIND_CONTEXT, CUPTI_ACTIVITY_KIND_STREAM,
-        CUPTI_ACTIVITY_KIND_OVERHEAD, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
-        CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET}) {
+}
+
+void start_activity(const Cupti& cupti, bool late, bool with_calls) {
+  for (const CUpti_ActivityKind kind : kResourceKinds)
+    cupti.check((late ? cupti.enable_and_dump : cupti.enable_activity)(kind),
+                "cuptiActivityEnable");
+  for (const CUpti_ActivityKind kind : kWorkKinds)
     cupti.check(cupti.enable_activity(kind), "cuptiActivityEnable");
-  }
+  if (!with_calls) return;
+  for (const CUpti_ActivityKind kind : kCallKinds)
+    cupti.check(cupti.enable_activity(kind), "cuptiActivityEnable");
+}
+
+void stop_activity(const Cupti& cupti, bool with_calls) {
+  if (with_calls) std::ranges::for_each(kCallKinds | std::views::reverse, cupti.disable_activity);
+  std::ranges::for_each(kWorkKinds, cupti.disable_activity);
+  std::ranges::for_each(kResourceKinds, cupti.disable_activity);
+}
+
+bool cupti_holds_buffers() {
+  const std::scoped_lock lock(queue().mutex);
+  return !queue().lent.empty();
 }
 
 void note_flush() {

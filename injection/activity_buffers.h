@@ -34,8 +34,13 @@ struct FilledBuffers {
   std::int64_t dropped_by_us = 0;
 };
 
-// Registers the buffers and turns on the kinds of activity that we read. Throws if CUPTI refuses.
-void start_activity(const Cupti& cupti);
+// These two throw if CUPTI refuses. Starting `late` also asks for the devices, contexts and streams
+// that exist already. `with_calls` adds records of host calls, in place of callbacks.
+void register_buffers(const Cupti& cupti);
+void start_activity(const Cupti& cupti, bool late, bool with_calls);
+void stop_activity(const Cupti& cupti, bool with_calls);
+
+bool cupti_holds_buffers();
 
 // Call after each flush: a buffer that CUPTI kept through one is overdue.
 void note_flush();

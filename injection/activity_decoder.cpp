@@ -18,6 +18,11 @@ const Record& as(const CUpti_Activity& record) {
   return reinterpret_cast<const Record&>(record);
 }
 
+bool is_work(CUpti_ActivityKind kind) {
+  return kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL || kind == CUPTI_ACTIVITY_KIND_MEMCPY ||
+         kind == CUPTI_ACTIVITY_KIND_MEMCPY2 || kind == CUPTI_ACTIVITY_KIND_MEMSET;
+}
+
 OverheadKind overhead_kind(std::uint32_t cupti_kind) {
   // By number, since older headers lack the later names.
   constexpr int kShift = 16;
@@ -52,7 +57,7 @@ void fill_copy(const Record& record, CopyRow& row) {
 
 }  // namespace
 
-void ActivityDecoder::write(FilledBuffers filled) {
+void ActivityDecoder::write(FilledBuffers filled, bool last) {
   Int unreadable = 0;
   Int untimed = 0;
   for (const FilledBuffer& buffer : filled.buffers) {
@@ -60,7 +65,7 @@ void ActivityDecoder::write(FilledBuffers filled) {
     const bool whole =
         for_each_record(cupti_, buffer.data.get(), buffer.size, [&](const CUpti_Activity& record) {
           if (taken.contains(offset_of(record, buffer.data.get()))) return;
-          if (!write_record(record) && record.kind != CUPTI_ACTIVITY_KIND_OVERHEAD) ++untimed;
+          if (!write_record(record) && is_work(record.kind)) ++untimed;
         });
     unreadable += whole ? 0 : 1;
   }
@@ -68,6 +73,7 @@ void ActivityDecoder::write(FilledBuffers filled) {
     held_.look_at(cupti_, std::move(copy),
                   [&](const CUpti_Activity& record) { return write_record(record); });
   }
+  if (last || !filled.buffers.empty()) calls_.settle(last);
   for (const auto& [what, count] :
        {std::pair{"GPU records that CUPTI dropped", filled.dropped_by_cupti},
         std::pair{"GPU records dropped because the writer fell behind", filled.dropped_by_us},
@@ -110,6 +116,18 @@ bool ActivityDecoder::write_record(const CUpti_Activity& record) {
     }
     case CUPTI_ACTIVITY_KIND_DEVICE: write_device(as<CUpti_ActivityDevice4>(record)); break;
     case CUPTI_ACTIVITY_KIND_OVERHEAD: return write_overhead(as<CUpti_ActivityOverhead>(record));
+    case CUPTI_ACTIVITY_KIND_RUNTIME:
+    case CUPTI_ACTIVITY_KIND_DRIVER: return calls_.add(as<CUpti_ActivityAPI>(record));
+    case CUPTI_ACTIVITY_KIND_SYNCHRONIZATION: {
+      const auto& sync = as<CUpti_ActivitySynchronization>(record);
+      calls_.add_target(sync.correlationId, sync.contextId, sync.streamId, sync.cudaEventId);
+      break;
+    }
+    case CUPTI_ACTIVITY_KIND_CUDA_EVENT: {
+      const auto& event = as<CUpti_ActivityCudaEvent>(record);
+      calls_.add_target(event.correlationId, event.contextId, event.streamId, event.eventId);
+      break;
+    }
     default: break;  // turned on by someone else in the process
   }
   return true;

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "injection/activity_buffers.h"
+#include "injection/call_records.h"
 #include "injection/held_records.h"
 #include "trace/db/writer.h"
 
@@ -18,9 +19,9 @@ namespace streamcheck::injection {
 class ActivityDecoder {
  public:
   ActivityDecoder(const Cupti& cupti, Ns origin, TraceWriter& writer)
-      : cupti_(cupti), origin_(origin), writer_(writer) {}
+      : cupti_(cupti), origin_(origin), writer_(writer), calls_(cupti, origin, writer) {}
 
-  void write(FilledBuffers filled);
+  void write(FilledBuffers filled, bool last);
 
  private:
   // False for a record that has no times yet.
@@ -38,6 +39,7 @@ class ActivityDecoder {
   std::map<std::string, std::map<Geometry, Int>, std::less<>> shapes_;  // by mangled name
   Int shape_count_ = 0;
   HeldRecords held_;
+  CallRecords calls_;
 };
 
 }  // namespace streamcheck::injection

@@ -1,16 +1,10 @@
 #pragma once
 
-#include <ctime>
-
-#include "trace/ids.h"
+#include "trace/control.h"
 
 namespace streamcheck::injection {
 
 // CUPTI's clock. Read directly, because NVTX ranges can begin before CUPTI is loaded.
-inline Ns now() {
-  timespec time{};
-  clock_gettime(CLOCK_REALTIME, &time);
-  return time.tv_sec * kSecond + time.tv_nsec;
-}
+inline Ns now() { return wall_clock(); }
 
 }  // namespace streamcheck::injection

@@ -47,6 +47,8 @@ Cupti load_cupti() {
   bind(library, "cuptiGetGraphNodeId", cupti.get_graph_node_id);
   bind(library, "cuptiActivityRegisterCallbacks", cupti.register_buffers);
   bind(library, "cuptiActivityEnable", cupti.enable_activity);
+  bind(library, "cuptiActivityEnableAndDump", cupti.enable_and_dump);
+  bind(library, "cuptiActivityDisable", cupti.disable_activity);
   bind(library, "cuptiActivityFlushAll", cupti.flush);
   bind(library, "cuptiActivityGetNextRecord", cupti.next_record);
   bind(library, "cuptiActivityGetNumDroppedRecords", cupti.dropped_records);

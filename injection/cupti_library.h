@@ -22,6 +22,8 @@ struct Cupti {
   decltype(&cuptiGetGraphNodeId) get_graph_node_id = nullptr;
   decltype(&cuptiActivityRegisterCallbacks) register_buffers = nullptr;
   decltype(&cuptiActivityEnable) enable_activity = nullptr;
+  decltype(&cuptiActivityEnableAndDump) enable_and_dump = nullptr;
+  decltype(&cuptiActivityDisable) disable_activity = nullptr;
   decltype(&cuptiActivityFlushAll) flush = nullptr;
   decltype(&cuptiActivityGetNextRecord) next_record = nullptr;
   decltype(&cuptiActivityGetNumDroppedRecords) dropped_records = nullptr;

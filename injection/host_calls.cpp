@@ -15,8 +15,12 @@ namespace {
 // Calls are found by name, so that a newer CUPTI's are too. CUDA 13 has some 800 ids.
 constexpr CUpti_CallbackId kMaxCallbackId = 2048;
 
+constexpr CUpti_CallbackId kProfilerStart = CUPTI_DRIVER_TRACE_CBID_cuProfilerStart;
+constexpr CUpti_CallbackId kProfilerStop = CUPTI_DRIVER_TRACE_CBID_cuProfilerStop;
+
 // Plain data, so that it is still there during a thread's and the program's destructors.
 struct ThreadState {
+  std::uint32_t window = 0;
   int depth = 0;  // the driver can call its own API
   Ns start = 0;
   std::uint32_t stack = 0;
@@ -45,8 +49,13 @@ MaybeInt unless_zero(std::uint64_t value) {
 
 }  // namespace
 
-HostCalls::HostCalls(const Cupti& cupti, std::function<void()> flush)
-    : cupti_(cupti), flush_(std::move(flush)), apis_(kMaxCallbackId), api_written_(kMaxCallbackId) {
+HostCalls::HostCalls(const Cupti& cupti, std::function<void()> flush,
+                     std::function<void(bool)> on_profiler_call)
+    : cupti_(cupti),
+      flush_(std::move(flush)),
+      on_profiler_call_(std::move(on_profiler_call)),
+      apis_(kMaxCallbackId),
+      api_written_(kMaxCallbackId) {
   for (CUpti_CallbackId id = 1; id < kMaxCallbackId; ++id) {
     const char* name = nullptr;
     if (cupti.get_callback_name(CUPTI_CB_DOMAIN_DRIVER_API, id, &name) != CUPTI_SUCCESS ||
@@ -61,19 +70,28 @@ HostCalls::HostCalls(const Cupti& cupti, std::function<void()> flush)
 }
 
 void HostCalls::subscribe() {
-  CUpti_SubscriberHandle subscriber = nullptr;
-  cupti_.check(cupti_.subscribe(&subscriber, on_callback, this), "cuptiSubscribe");
+  cupti_.check(cupti_.subscribe(&subscriber_, on_callback, this), "cuptiSubscribe");
+  // We can do without this, and CUDA 12.0 has no state domain.
+  cupti_.enable_callback(1, subscriber_, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR);
+  if (!on_profiler_call_) return;
+  for (const CUpti_CallbackId id : {kProfilerStart, kProfilerStop})
+    cupti_.check(cupti_.enable_callback(1, subscriber_, CUPTI_CB_DOMAIN_DRIVER_API, id),
+                 "cuptiEnableCallback");
+}
+
+void HostCalls::listen(bool on) {
+  if (on) ThreadLog::forget_open_calls();
+  if (on) ++window_;
   for (CUpti_CallbackId id = 0; id < apis_.size(); ++id) {
     if (apis_[id].name.empty()) continue;
-    cupti_.check(cupti_.enable_callback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id),
-                 "cuptiEnableCallback");
+    const CUptiResult result =
+        cupti_.enable_callback(on ? 1 : 0, subscriber_, CUPTI_CB_DOMAIN_DRIVER_API, id);
+    if (on) cupti_.check(result, "cuptiEnableCallback");
   }
-  // We can do without these, and CUDA 12.0 has no state domain.
   for (const auto id :
-       {CUPTI_CBID_RESOURCE_GRAPHNODE_DEPENDENCY_CREATED, CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED}) {
-    cupti_.enable_callback(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, id);
-  }
-  cupti_.enable_callback(1, subscriber, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR);
+       {CUPTI_CBID_RESOURCE_GRAPHNODE_DEPENDENCY_CREATED, CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED})
+    cupti_.enable_callback(on ? 1 : 0, subscriber_, CUPTI_CB_DOMAIN_RESOURCE, id);
+  if (!on) ThreadLog::forget_open_calls();
 }
 
 void HostCalls::on_callback(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
@@ -84,7 +102,12 @@ void HostCalls::on_callback(void* self, CUpti_CallbackDomain domain, CUpti_Callb
     if (log == nullptr) return;
     if (domain == CUPTI_CB_DOMAIN_DRIVER_API && id < calls.apis_.size()) {
       const auto& call = *static_cast<const CUpti_CallbackData*>(data);
-      if (call.callbackSite == CUPTI_API_ENTER) {
+      // The end of a call may have fallen between two windows.
+      if (const std::uint32_t window = calls.window_; state.window != window)
+        state = {.window = window};
+      if (id == kProfilerStart || id == kProfilerStop) {
+        if (call.callbackSite == CUPTI_API_EXIT) calls.on_profiler_call_(id == kProfilerStart);
+      } else if (call.callbackSite == CUPTI_API_ENTER) {
         if (state.depth++ == 0) calls.enter(id, call, *log);
       } else if (state.depth > 0 && --state.depth == 0) {
         calls.leave(id, call, *log);
@@ -181,6 +204,11 @@ void HostCalls::note_graph(CUpti_CallbackId id, const CUpti_GraphData& graph,
   } else {
     log.add(GraphEdgeRow{.earlier = static_cast<Int>(other), .later = static_cast<Int>(node)});
   }
+}
+
+void HostCalls::begin_file() {
+  api_written_.assign(api_written_.size(), false);
+  stacks_.begin_file();
 }
 
 Int HostCalls::write_api(std::uint16_t id, TraceWriter& writer) {

@@ -17,13 +17,17 @@ namespace streamcheck::injection {
 class HostCalls {
  public:
   // `flush` is called before a context is destroyed, which would take its records with it.
-  HostCalls(const Cupti& cupti, std::function<void()> flush);
+  // `on_profiler_call`, if any, is told of cudaProfilerStart and Stop, also while not listening.
+  HostCalls(const Cupti& cupti, std::function<void()> flush,
+            std::function<void(bool on)> on_profiler_call);
 
   // Becomes CUPTI's one subscriber, or throws. The object must then never be destroyed.
   void subscribe();
+  void listen(bool on);
 
   // For the writer thread. `origin` is the trace's time zero.
   void write(const Batch& batch, Ns origin, TraceWriter& writer);
+  void begin_file();
   void write_stacks(TraceWriter& writer) { stacks_.write_new(writer); }
 
  private:
@@ -46,7 +50,10 @@ class HostCalls {
 
   const Cupti& cupti_;
   std::function<void()> flush_;
-  std::vector<Api> apis_;  // by callback id; constant once subscribed
+  std::function<void(bool)> on_profiler_call_;
+  CUpti_SubscriberHandle subscriber_ = nullptr;
+  std::atomic<std::uint32_t> window_{0};  // rises each time that listening begins
+  std::vector<Api> apis_;                 // by callback id; constant once subscribed
   std::vector<bool> api_written_;
   Stacks stacks_;
   // Rises when a handle may come to stand for another stream.

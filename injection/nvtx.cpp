@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
 #include <map>
 #include <mutex>
 #include <set>
@@ -17,12 +18,18 @@
 #include "injection/guarded.h"
 #include "injection/thread_log.h"
 #include "injection/utf8.h"
+#include "trace/control.h"
 
 namespace streamcheck::injection {
 namespace {
 
 // Bounds memory for a program that begins ranges and never ends them.
 constexpr std::size_t kMaxOpenRanges = 10'000;
+
+std::atomic<bool> keeping{true};
+std::atomic<const char*> capture_name{nullptr};
+std::atomic<void (*)(bool)> tell_capture_range{nullptr};
+std::atomic<int> capture_depth{0};
 
 struct Shared {
   std::mutex mutex;
@@ -78,9 +85,21 @@ std::string text_of(const nvtxEventAttributes_t* event) {
   }
 }
 
+bool is_capture_range(const std::string& name) {
+  const char* wanted = capture_name;
+  return wanted != nullptr && *wanted != 0 && name == wanted;
+}
+
+RangeRecord begin(std::string name) {
+  if (is_capture_range(name) && capture_depth++ == 0) tell_capture_range.load()(true);
+  return {now(), 0, std::move(name)};
+}
+
 void finish(RangeRecord range) {
   range.end = now();
-  if (ThreadLog* log = ThreadLog::current()) log->add(std::move(range));
+  const bool ends_capture = is_capture_range(range.name) && --capture_depth == 0;
+  if (ThreadLog* log = keeping ? ThreadLog::current() : nullptr) log->add(std::move(range));
+  if (ends_capture) tell_capture_range.load()(false);
 }
 
 template <class Text>
@@ -103,7 +122,7 @@ int domain_push(nvtxDomainHandle_t domain, Text text) {
   int level = 0;
   guarded([&] {
     Pushed& stack = pushed(domain);
-    if (stack.ranges.size() < kMaxOpenRanges) stack.ranges.push_back({now(), 0, text_of(text)});
+    if (stack.ranges.size() < kMaxOpenRanges) stack.ranges.push_back(begin(text_of(text)));
     level = stack.depth++;
   });
   return level;
@@ -129,10 +148,11 @@ template <class Text>
 nvtxRangeId_t domain_start(nvtxDomainHandle_t /*domain*/, Text text) {
   nvtxRangeId_t id = 0;
   guarded([&] {
+    RangeRecord range = begin(text_of(text));
     const std::scoped_lock lock(shared().mutex);
     id = ++shared().last_id;
     if (shared().started.size() < kMaxOpenRanges) {
-      shared().started[id] = {now(), 0, text_of(text)};
+      shared().started[id] = std::move(range);
     } else {
       ++failed_records;
     }
@@ -179,7 +199,13 @@ class FunctionTable {
 
 }  // namespace
 
-bool install_nvtx_handlers(NvtxExportTableGetter get_table) {
+bool inside_nvtx_capture_range() { return capture_depth > 0; }
+
+void keep_nvtx_ranges(bool keep) { keeping = keep; }
+
+bool install_nvtx_handlers(NvtxExportTableGetter get_table, void (*on_capture_range)(bool inside)) {
+  capture_name = std::getenv(kNvtxCaptureVariable);
+  tell_capture_range = on_capture_range;
   const auto* callbacks =
       static_cast<const NvtxExportTableCallbacks*>(get_table(NVTX_ETID_CALLBACKS));
   if (callbacks == nullptr) return false;

@@ -1,25 +1,40 @@
 #pragma once
 
 #include <atomic>
-#include <filesystem>
+#include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
-#include <utility>
-#include <vector>
 
-#include "injection/activity_decoder.h"
-#include "injection/host_calls.h"
+#include "injection/trace_file.h"
 #include "injection/worker.h"
 
 namespace streamcheck::injection {
 
-// One process's recording: its file, and the two threads that fill it. Flushing CUPTI has a thread
+// A process's link to CUPTI, and the two threads that fill its files. Flushing CUPTI has a thread
 // of its own because it can block for as long as the driver does, and host calls must still be
-// saved.
+// saved. It must never be destroyed.
+//
+// A recording is begin_file(), start(), and then either stop() and end_file() or the two finishes.
 class Recorder {
  public:
-  // Claims the file, or throws. If CUPTI does not start, the file says why.
-  Recorder();
+  // Subscribing to callbacks crashes a program that is already busy, so an `unprepared` one is
+  // recorded from activity records alone. It does not throw if CUPTI fails: see problem().
+  Recorder(bool unprepared, std::function<void(bool on)> on_profiler_call);
+
+  // Why CUPTI did not start; empty if it did.
+  const std::string& problem() const { return problem_; }
+
+  void begin_file(std::string_view pattern);
+  // `late` if the program may have used the GPU before.
+  void start(bool late);
+  void stop();
+  // Waits a little for the work in flight, and writes the end marker.
+  void end_file();
+  std::uintmax_t file_size() {
+    const auto open = file();
+    return open ? open->size() : 0;
+  }
 
   // At exit, while CUPTI is still alive: saves what it holds and writes the end marker.
   void finish_gpu_work();
@@ -27,31 +42,22 @@ class Recorder {
   void finish();
 
  private:
-  void start_cupti();
-  void flush_before_context_ends();
+  std::shared_ptr<TraceFile> file();
+  void flush(bool last);
   void write(bool last);
-  void write_header(TraceWriter& writer);
-  void write_batch(const Batch& batch, TraceWriter& writer);
+  void save(bool flushed);
 
-  std::filesystem::path path_;
-  Ns origin_;
-  MaybeInt rank_;
-  std::vector<std::pair<std::string, std::string>> settings_;
+  bool unprepared_;
   Cupti cupti_;
+  std::string problem_;
   std::optional<HostCalls> host_calls_;
+  std::atomic<bool> flushing_{false};
+  std::atomic<bool> force_{false};
   std::atomic<bool> complete_{false};
-
-  // The writer thread's alone.
-  std::optional<TraceWriter> writer_;
-  std::optional<ActivityDecoder> decoder_;
-  bool write_failed_ = false;
-  bool had_open_calls_ = false;
-
+  std::mutex file_mutex_;
+  std::shared_ptr<TraceFile> file_;
   std::optional<Worker> flush_thread_;
   std::optional<Worker> write_thread_;
 };
-
-// One line on the program's stderr, for what cannot be said in the file.
-void complain(const std::string& message);
 
 }  // namespace streamcheck::injection

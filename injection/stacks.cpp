@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <iterator>
 #include <optional>
 #include <string_view>
 
@@ -119,16 +120,25 @@ std::uint32_t Stacks::add(std::uint64_t identity, std::span<void* const> address
   return pending_.stacks.emplace_back(std::move(stack)).number;
 }
 
+void Stacks::begin_file() {
+  stacks_written_ = modules_written_ = 0;
+  said_.clear();
+}
+
 void Stacks::write_new(TraceWriter& writer) {
   Pending pending;
   {
     const std::scoped_lock lock(mutex_);
     std::swap(pending, pending_);
   }
-  for (const auto& [id, module] : pending.modules) {
+  auto& [stacks, modules, unused] = known_to_writer_;
+  std::ranges::move(pending.stacks, std::back_inserter(stacks));
+  std::ranges::move(pending.modules, std::back_inserter(modules));
+  for (; modules_written_ < modules.size(); ++modules_written_) {
+    const auto& [id, module] = modules[modules_written_];
     writer.add(ModuleRow{.module = id, .path = module.path, .build_id = module.build_id});
   }
-  for (const Stack& stack : pending.stacks) write(stack, writer);
+  for (; stacks_written_ < stacks.size(); ++stacks_written_) write(stacks[stacks_written_], writer);
   if (pending.lost > 0) writer.add(LossRow{.what = "call stacks", .count = pending.lost});
 }
 

@@ -32,6 +32,8 @@ class Stacks {
   void notice_unloads() { unloads_ = count_unloads(); }
   // Writes the stacks that are new since the last call. For the writer thread.
   void write_new(TraceWriter& writer);
+  // A new file needs those of earlier ones too: threads go on using their numbers.
+  void begin_file();
 
  private:
   struct Stack {
@@ -56,7 +58,11 @@ class Stacks {
   PythonStack python_;
   std::string interpreter_path_;
   std::atomic<std::uint64_t> unloads_{0};
-  std::vector<std::string> said_;  // the writer thread's alone
+  // The writer thread's alone.
+  std::vector<std::string> said_;
+  Pending known_to_writer_;
+  std::size_t stacks_written_ = 0;
+  std::size_t modules_written_ = 0;
 
   std::mutex mutex_;
   tsl::robin_map<std::uint64_t, std::uint32_t> known_;

@@ -44,8 +44,8 @@ struct Problem {
   std::string message;
 };
 
-using Note =
-    std::variant<RangeRecord, StreamRow, GraphEdgeRow, GraphCloneRow, OverheadRow, Problem>;
+using Note = std::variant<RangeRecord, StreamRow, GraphEdgeRow, GraphCloneRow, OverheadRow,
+                          SettingRow, Problem>;
 
 struct Batch {
   Int thread = 0;
@@ -61,6 +61,8 @@ class ThreadLog {
   static ThreadLog* current();
   // Empties all logs. With `last`, polling loops that are still going are handed over too.
   static std::vector<Batch> drain_all(bool last);
+  // For when callbacks are turned off, and calls in progress will not be seen to end.
+  static void forget_open_calls();
   // For the child of a fork, where other threads may have held the locks: starts afresh.
   static void reset_after_fork(bool keep_recording);
 

@@ -10,23 +10,27 @@
 
 namespace streamcheck::injection {
 
-Worker::Worker(const char* name, Duration period, std::function<void(bool)> job)
-    : period_(period), job_(std::move(job)) {
+void start_thread(const char* name, void* (*body)(void*), void* argument) {
   // The new thread inherits the mask, so no signal can reach it even before it runs.
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
   pthread_t thread{};
-  const auto body = [](void* self) -> void* {
-    static_cast<Worker*>(self)->loop();
-    return nullptr;
-  };
-  const int error = pthread_create(&thread, nullptr, body, this);
+  const int error = pthread_create(&thread, nullptr, body, argument);
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   if (error != 0) throw std::system_error(error, std::generic_category(), "cannot start a thread");
   pthread_setname_np(thread, name);
   pthread_detach(thread);
+}
+
+Worker::Worker(const char* name, Duration period, std::function<void(bool)> job)
+    : period_(period), job_(std::move(job)) {
+  const auto body = [](void* self) -> void* {
+    static_cast<Worker*>(self)->loop();
+    return nullptr;
+  };
+  start_thread(name, body, this);
 }
 
 bool Worker::request(bool last, Duration deadline) {

@@ -8,6 +8,9 @@
 
 namespace streamcheck::injection {
 
+// Detached, and deaf to the program's signals. Throws if it cannot start.
+void start_thread(const char* name, void* (*body)(void*), void* argument);
+
 // A background thread that runs a job now and then. It takes none of the program's signals, is
 // never joined, and whoever waits for it has a deadline: a job that is stuck cannot hang the
 // program. The object must never be destroyed.

@@ -3,16 +3,24 @@ add_library(streamcheck_command STATIC
   log.cpp
   progress.cpp
   time_argument.cpp
+  attach/inject.cpp
+  attach/remote.cpp
+  attach/safe_point.cpp
+  attach/target.cpp
+  commands/attach.cpp
   commands/demo.cpp
   commands/doctor.cpp
+  commands/env.cpp
   commands/explain.cpp
   commands/files.cpp
   commands/report.cpp
   commands/run.cpp
+  commands/try.cpp
   launch/installation.cpp
   launch/probe.cpp
   launch/process.cpp
   launch/recording.cpp
+  launch/summary.cpp
   report/diagnosis_text.cpp
   report/ending.cpp
   report/job_text.cpp

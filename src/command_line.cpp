@@ -27,14 +27,95 @@ int start_of_program(const CLI::App& run, int argc, char** argv) {
   return std::min(at, argc);
 }
 
-CLI::App* add_run(CLI::App& app, RunOptions& options) {
-  CLI::App* run = app.add_subcommand(
-      "run", "Record a program. Its input, output and exit status pass through.");
-  run->add_option("-o,--output", options.output,
+template <class Take>
+CLI::Option* add_text(CLI::App& command, const char* name, const char* type, const char* help,
+                      Take take) {
+  return command.add_option_function<std::string>(name, take, help)->type_name(type);
+}
+
+// A bare number is seconds, as in Nsight Systems.
+CLI::Option* add_seconds(CLI::App& command, const char* name, const char* help, Ns& time) {
+  return add_text(command, name, "TIME", help, [&time](const std::string& text) {
+    time =
+        parse_time(text.find_first_not_of("0123456789.") == std::string::npos ? text + "s" : text);
+  });
+}
+
+void add_window(CLI::App& command, WindowRequest& window) {
+  add_text(command, "--range", "NAME", "Only this NVTX range, and the work issued in it",
+           [&](const std::string& name) { window.range = name; });
+  add_text(command, "--from", "TIME", "Start this long after the first operation, such as 1.5s",
+           [&](const std::string& time) { window.from = parse_time(time); });
+  add_text(command, "--to", "TIME", "End this long after the first operation",
+           [&](const std::string& time) { window.to = parse_time(time); });
+}
+
+template <class Options>
+CLI::Option* add_trace_output(CLI::App& command, Options& options) {
+  command.add_flag("-f,--force", options.force, "Overwrite the trace file");
+  return command
+      .add_option("-o,--output", options.output,
                   "The trace file; %n, %p, %h and %q{VAR} are expanded")
       ->type_name("FILE")
       ->capture_default_str();
-  run->add_flag("-f,--force", options.force, "Overwrite the trace file");
+}
+
+CLI::App* add_attach(CLI::App& app, AttachOptions& options) {
+  CLI::App* attach = app.add_subcommand("attach", "Record a program that is already running.");
+  attach->add_option("pid", options.pid, "The process; its children are included")
+      ->required()
+      ->check(CLI::PositiveNumber.description(""));
+  add_seconds(*attach, "-d,--duration", "How long to record (default: 10s)", options.duration);
+  add_trace_output(*attach, options);
+  attach->footer("Example:\n  streamcheck attach 4242 --duration 10s");
+  return attach;
+}
+
+CLI::App* add_env(CLI::App& app, EnvOptions& options) {
+  CLI::App* env =
+      app.add_subcommand("env", "Print the variables that record a program without `run`.");
+  env->add_option("--for", options.use, "Where they are to be used")
+      ->check(CLI::IsMember({"shell", "systemd", "container", "batch"}))
+      ->capture_default_str();
+  CLI::Option* output =
+      env->add_option("-o,--output", options.output, "The trace file")->type_name("FILE");
+  env->add_flag("--armed", options.armed, "Record nothing until `attach` asks")->excludes(output);
+  env->footer("Example:\n  eval \"$(streamcheck env --armed)\"");
+  return env;
+}
+
+CLI::App* add_try(CLI::App& app, TryOptions& options) {
+  CLI::App* trial = app.add_subcommand(
+      "try", "Measure the fixes that need no rebuild, by running the program several times.");
+  trial->add_option("--runs", options.runs, "How often to run each variant")
+      ->check(CLI::Range(2, 1000))
+      ->capture_default_str();
+  add_window(*trial, options.window);
+  trial->add_option("command", options.command, "The program and its arguments")->type_name("");
+  trial->footer("Example:\n  streamcheck try -- ./myapp --size 4096");
+  return trial;
+}
+
+CLI::App* add_run(CLI::App& app, RunOptions& options) {
+  CLI::App* run = app.add_subcommand(
+      "run", "Record a program. Its input, output and exit status pass through.");
+  const std::array not_when_armed{
+      add_trace_output(*run, options),
+      add_seconds(*run, "-y,--delay", "Begin to record after this long", options.delay),
+      add_seconds(*run, "-d,--duration", "Stop recording after this long; the program goes on",
+                  options.duration),
+      run->add_option("-c,--capture-range", options.capture_range,
+                      "Record from cudaProfilerStart to Stop, or one NVTX range")
+          ->check(CLI::IsMember({"none", "cudaProfilerApi", "nvtx"})),
+      run->add_option("-p,--nvtx-capture", options.nvtx_capture, "The name of that NVTX range")
+          ->type_name("NAME"),
+      run->add_option("--max-size", options.max_size,
+                      "Stop recording when a process has written this much, such as 500MB")
+          ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+          ->type_name("SIZE")};
+  CLI::Option* armed =
+      run->add_flag("--armed", options.armed, "Record nothing until `attach` asks");
+  for (CLI::Option* option : not_when_armed) armed->excludes(option);
   run->add_option("command", options.command, "The program and its arguments")->type_name("");
   run->footer("Example:\n  streamcheck run -o before.sqlite ./myapp --size 4096");
   return run;
@@ -57,16 +138,7 @@ CLI::App* add_report(CLI::App& app, ReportOptions& options) {
   report->add_flag("--all", options.all, "Do not cut lists short");
   report->add_flag("--exact", options.exact,
                    "Replay a very long run whole, and not a sample of it");
-  const auto text_option = [&](const char* name, const char* type, const char* help, auto take) {
-    report->add_option_function<std::string>(name, take, help)->type_name(type);
-  };
-  WindowRequest& window = options.window;
-  text_option("--range", "NAME", "Only this NVTX range, and the work issued in it",
-              [&](const std::string& name) { window.range = name; });
-  text_option("--from", "TIME", "Start this long after the first operation, such as 1.5s",
-              [&](const std::string& time) { window.from = parse_time(time); });
-  text_option("--to", "TIME", "End this long after the first operation",
-              [&](const std::string& time) { window.to = parse_time(time); });
+  add_window(*report, options.window);
   report->footer("Example:\n  streamcheck report --why-serialized --range step before.sqlite");
   return report;
 }
@@ -94,6 +166,12 @@ int run_command_line(int argc, char** argv) {
 
   RunOptions run_options;
   const CLI::App* run = add_run(app, run_options);
+  AttachOptions attach_options;
+  const CLI::App* attach = add_attach(app, attach_options);
+  EnvOptions env_options;
+  const CLI::App* env = add_env(app, env_options);
+  TryOptions try_options;
+  const CLI::App* trial = add_try(app, try_options);
   ReportOptions report_options;
   const CLI::App* report = add_report(app, report_options);
   std::string cause;
@@ -111,7 +189,8 @@ int run_command_line(int argc, char** argv) {
   doctor->footer("Example:\n  streamcheck doctor");
 
   reject_unknown_command(app, argc, argv);
-  const int ours = start_of_program(*run, argc, argv);
+  const int ours =
+      std::min(start_of_program(*run, argc, argv), start_of_program(*trial, argc, argv));
   try {
     app.parse(ours, argv);
   } catch (const CLI::Success& request) {
@@ -122,11 +201,13 @@ int run_command_line(int argc, char** argv) {
     throw Error(error.what(), "see streamcheck " + command + "--help");
   }
 
-  if (*run) {
-    run_options.command.assign(
-        argv + ours + (ours < argc && argv[ours] == std::string_view("--") ? 1 : 0), argv + argc);
-    return run_command(run_options);
-  }
+  run_options.command.assign(
+      argv + ours + (ours < argc && argv[ours] == std::string_view("--") ? 1 : 0), argv + argc);
+  try_options.command = run_options.command;
+  if (*run) return run_command(run_options);
+  if (*attach) return attach_command(attach_options);
+  if (*env) return env_command(env_options);
+  if (*trial) return try_command(try_options);
   if (*report) return report_command(report_options);
   if (*explain) return explain_command(cause);
   if (*demo) return demo_command();

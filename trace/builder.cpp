@@ -1,4 +1,5 @@
 #include "trace/builder.h"
+#include "trace/control.h"
 
 #include <algorithm>
 #include <array>
@@ -153,6 +154,14 @@ void TraceBuilder::add(const OverheadRow& row) {
 Trace TraceBuilder::finish(const Evidence& evidence) && {
   trace_.evidence = evidence;
   const Topology::FinalIds ids = topology_.finish(trace_);
+  if (std::ranges::any_of(trace_.processes, [](const Process& process) {
+        return process.setting(kCaptureStart) == kAttached;
+      })) {
+    trace_.evidence.polling = false;
+    warn(
+        "the program was not started for recording, so there are no files and lines. For those, "
+        "start it with `streamcheck run --armed` or `streamcheck env --armed`, and attach then.");
+  }
   const Table<SiteId, SiteId> sites = add_sites();
   const Table<GraphNodeId, GraphNodeId> originals = add_graphs();
   for (Call& call : trace_.calls) {

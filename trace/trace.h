@@ -8,6 +8,7 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -34,6 +35,12 @@ struct Process {
   std::string command{};
   MaybeInt rank{};
   std::map<std::string, std::string, std::less<>> settings{};
+
+  // Empty if it is not set.
+  std::string_view setting(std::string_view name) const {
+    const auto found = settings.find(name);
+    return found != settings.end() ? std::string_view(found->second) : std::string_view();
+  }
 };
 
 struct Thread {

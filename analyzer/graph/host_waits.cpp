@@ -19,11 +19,8 @@ constexpr Ns kShortestStall = 50 * kMicrosecond;
 
 bool launches_block(const Program& program, ProcessId process) {
   const Trace& trace = *program.trace;
-  if (trace.evidence.environment) {
-    const auto& settings = trace.processes[process].settings;
-    const auto setting = settings.find("CUDA_LAUNCH_BLOCKING");
-    return setting != settings.end() && setting->second == "1";
-  }
+  if (trace.evidence.environment)
+    return trace.processes[process].setting("CUDA_LAUNCH_BLOCKING") == "1";
   Int launches = 0;
   Int long_ones = 0;
   for (const Step& step : program.steps) {

@@ -18,8 +18,37 @@ struct RunOptions {
   std::vector<std::string> command{};
   std::string output{kDefaultOutputPattern};
   bool force = false;
+  bool armed = false;
+  // 0 stands for none.
+  Ns delay = 0;
+  Ns duration = 0;
+  Int max_size = 0;
+  std::string capture_range = "none";
+  std::string nvtx_capture{};
 };
 int run_command(const RunOptions& options);
+
+struct AttachOptions {
+  int pid = 0;
+  Ns duration = 10 * kSecond;
+  std::string output{kDefaultOutputPattern};
+  bool force = false;
+};
+int attach_command(const AttachOptions& options);
+
+struct EnvOptions {
+  std::string use = "shell";
+  std::string output{};
+  bool armed = false;
+};
+int env_command(const EnvOptions& options);
+
+struct TryOptions {
+  std::vector<std::string> command{};
+  int runs = 5;
+  WindowRequest window{};
+};
+int try_command(const TryOptions& options);
 
 struct ReportOptions {
   std::vector<std::string> traces{};

@@ -1,61 +1,46 @@
 #include <fmt/format.h>
+#include <unistd.h>
 
-#include "analyzer/wording.h"
 #include "src/commands/commands.h"
 #include "src/launch/installation.h"
 #include "src/launch/process.h"
 #include "src/launch/recording.h"
+#include "src/launch/summary.h"
 #include "src/log.h"
+#include "trace/control.h"
 
 namespace streamcheck {
 namespace {
 
-std::string shell_word(const std::string& text) {
-  if (text.find_first_of(" \t\n'\"\\$`*?[]{}()<>|&;#~!") == std::string::npos) return text;
-  std::string quoted = "'";
-  for (const char letter : text) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
-  return quoted + "'";
+std::map<std::string, std::string> window_variables(const RunOptions& options) {
+  if (options.capture_range == "nvtx" && options.nvtx_capture.empty())
+    throw Error("--capture-range nvtx needs the range's name", "add --nvtx-capture NAME");
+  if (options.capture_range != "nvtx" && !options.nvtx_capture.empty())
+    throw Error("--nvtx-capture needs --capture-range nvtx");
+  // All are set, so that none is inherited from the shell.
+  return {
+      {kArmedVariable, "0"},
+      {kNotBeforeVariable, std::to_string(options.delay > 0 ? wall_clock() + options.delay : 0)},
+      {kDurationVariable, std::to_string(options.duration)},
+      {kCaptureRangeVariable, options.capture_range == "none" ? "" : options.capture_range},
+      {kNvtxCaptureVariable, options.nvtx_capture},
+      {kMaxSizeVariable, std::to_string(options.max_size)}};
 }
 
-void say_why_nothing_was_recorded(const Recorded& recorded) {
-  if (!recorded.problems.empty()) {
-    log_info("nothing was recorded: " + recorded.problems.front());
-    log_info("`streamcheck doctor` checks this machine");
-  } else if (const std::string problem = driver_problem(); !problem.empty()) {
-    log_info(
-        "nothing was recorded: the program cannot have used CUDA, as there is no NVIDIA driver "
-        "here");
-    log_info(problem);
-  } else {
-    log_info("nothing was recorded: the program never used CUDA");
-    log_info(
-        "if it did, it may have cleared CUDA_INJECTION64_PATH, as sudo and containers do; see "
-        "`streamcheck doctor`");
-  }
-}
-
-void summarize(const Recorded& recorded, const std::string& output) {
-  if (!recorded.started) return say_why_nothing_was_recorded(recorded);
-  std::string flaws;
-  if (recorded.lost > 0)
-    flaws += "; " + count_text(recorded.lost, "record was lost", "records were lost");
-  if (recorded.unfinished > 0) flaws += "; its last moments may be missing";
-  for (const std::string& problem : recorded.problems) flaws += "; " + problem;
-  log_info(fmt::format(
-      "recorded {}, {} and {}{} in {}{}", count_text(recorded.kernels, "kernel"),
-      count_text(recorded.copies, "copy", "copies"), count_text(recorded.memsets, "memset"),
-      recorded.processes > 1 ? fmt::format(" of {} processes", recorded.processes) : "", output,
-      flaws));
-  log_info(recorded.kernels + recorded.copies + recorded.memsets == 0 && recorded.unfinished == 0
-               ? "the program started CUDA, but ran no work on the GPU"
-               : "next: streamcheck report --why-serialized " + shell_word(output));
+// The program takes our place, so that its process id is the one that the shell knows.
+[[noreturn]] void become_armed(const RunOptions& options) {
+  const auto variables = armed_variables();
+  log_info(fmt::format("armed; to record it: streamcheck attach {} --duration 10s", getpid()));
+  throw CannotExecute(options.command.front(), replace_process(options.command, variables));
 }
 
 // Returns the program's wait status.
 int record(const RunOptions& options) {
+  auto variables = window_variables(options);
   const Supervisor supervisor;
   Recording recording(options.output, options.force);
-  const int status = supervisor.run(options.command, recording_variables(recording.part_pattern()));
+  variables.merge(recording_variables(recording.part_pattern()));
+  const int status = supervisor.run(options.command, variables);
   // The program has run, so from here on its status stands, whatever goes wrong with ours.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
@@ -75,6 +60,7 @@ int run_command(const RunOptions& options) {
   if (options.command.empty())
     throw Error("run needs a command", "for example: streamcheck run ./myapp");
   try {
+    if (options.armed) become_armed(options);
     return end_like(record(options));
   } catch (const CannotExecute& error) {
     log_error(error.what(), error.hint());

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include "trace/control.h"
 #include "trace/error.h"
 
 namespace streamcheck {
@@ -25,6 +26,13 @@ std::map<std::string, std::string> recording_variables(const std::string& output
   return {{"CUDA_INJECTION64_PATH", library},
           {"NVTX_INJECTION64_PATH", library},
           {"STREAMCHECK_OUTPUT", output_pattern}};
+}
+
+std::map<std::string, std::string> armed_variables() {
+  auto variables = recording_variables("");
+  variables.erase("STREAMCHECK_OUTPUT");
+  variables[kArmedVariable] = "1";
+  return variables;
 }
 
 std::string driver_problem() {

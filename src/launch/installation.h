@@ -15,6 +15,8 @@ std::filesystem::path recorder_library();
 
 // What makes a CUDA program record itself into files named by this pattern.
 std::map<std::string, std::string> recording_variables(const std::string& output_pattern);
+// The same, for a recorder that sleeps until `attach` wakes it.
+std::map<std::string, std::string> armed_variables();
 
 // Why the NVIDIA driver's library cannot be loaded; empty if it can.
 std::string driver_problem();

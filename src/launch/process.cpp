@@ -59,11 +59,6 @@ Supervisor::~Supervisor() {
 int Supervisor::run(const std::vector<std::string>& command,
                     const std::map<std::string, std::string>& variables,
                     const std::string& output) const {
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (const std::string& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
-  arguments.push_back(nullptr);
-
   // The child writes errno here if exec fails; a successful exec closes it.
   std::array<int, 2> failure{};
   if (pipe2(failure.data(), O_CLOEXEC) != 0) throw CannotExecute(command.front(), errno);
@@ -71,15 +66,14 @@ int Supervisor::run(const std::vector<std::string>& command,
   if (program == 0) {
     sigaction(SIGCHLD, &on_child_before_, nullptr);
     sigprocmask(SIG_SETMASK, &mask_before_, nullptr);
-    for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
+
     if (!output.empty()) {
       const int file =
           open(output.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, S_IRUSR | S_IWUSR);
       dup2(file, STDOUT_FILENO);
       dup2(file, STDERR_FILENO);
     }
-    execvp(arguments.front(), arguments.data());
-    const int error = errno;
+    const int error = replace_process(command, variables);
     [[maybe_unused]] const auto written = write(failure[1], &error, sizeof error);
     _exit(kNotFound);
   }
@@ -98,6 +92,17 @@ int Supervisor::run(const std::vector<std::string>& command,
   }
   if (failed) throw CannotExecute(command.front(), error);
   return status;
+}
+
+int replace_process(const std::vector<std::string>& command,
+                    const std::map<std::string, std::string>& variables) {
+  std::vector<char*> arguments;
+  arguments.reserve(command.size() + 1);
+  for (const std::string& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
+  arguments.push_back(nullptr);
+  for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
+  execvp(arguments.front(), arguments.data());
+  return errno;
 }
 
 int end_like(int wait_status) {

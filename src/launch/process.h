@@ -42,6 +42,10 @@ class Supervisor {
   struct sigaction on_child_before_{};
 };
 
+// Returns only if that fails, with errno.
+int replace_process(const std::vector<std::string>& command,
+                    const std::map<std::string, std::string>& variables);
+
 // Returns the program's exit status, or dies of the signal that it died of.
 int end_like(int wait_status);
 

@@ -9,6 +9,7 @@
 #include "analyzer/statistics.h"
 #include "analyzer/wording.h"
 #include "src/report/site_text.h"
+#include "src/settings.h"
 
 namespace streamcheck {
 namespace {
@@ -173,6 +174,8 @@ class Writer {
                             advice.evidence + (advice.inferred ? " (Inferred from timing.)" : ""));
     text_ += terminal_.wrap("   fix:      ", advice.fix);
     text_ += terminal_.wrap("   check:    ", advice.check);
+    if (setting_for(finding.cause) != nullptr)
+      text_ += "   test:     streamcheck try -- COMMAND  (needs no rebuild)\n";
     text_ += fmt::format("   more:     streamcheck explain {}\n", finding.cause);
   }
 

@@ -4,12 +4,13 @@ import importlib.util
 import os
 import shutil
 import sys
+import time
 
 import pytest
 
 from expectations import assert_nothing_to_gain, assert_train_loop
-from harness import (EXAMPLES, SCENES, TESTS, assert_whole, count, execute, finding, marked, place,
-                     query, record, report, run_line)
+from harness import (EXAMPLES, SCENES, STREAMCHECK, TESTS, assert_whole, causes, count, execute,
+                     finding, marked, place, query, record, report, run_line, start, streamcheck)
 
 pytestmark = pytest.mark.gpu
 PROGRAM = TESTS / "gpu/framework_program.py"
@@ -25,6 +26,26 @@ def test_a_training_loop_gets_both_planted_causes():
     assert_whole()
     assert_train_loop(report())
     assert_train_loop(report("--range", "work"))
+
+
+@needs("torch")
+@pytest.mark.parametrize("armed", [True, False], ids=["armed", "unprepared"])
+def test_attaching_to_the_loop_finds_the_same(armed):
+    endless = (f"import sys; sys.path.insert(0, {str(EXAMPLES)!r}); import train_loop as loop;"
+               "loop.STEPS = 5; loop.main(); sys.stdout.flush(); loop.STEPS = 3000; loop.main()")
+    prefix = [STREAMCHECK, "run", "--armed"] if armed else []
+    with start(*prefix, sys.executable, "-c", endless) as training:
+        try:
+            assert training.stdout.readline().startswith("work took")
+            time.sleep(1)
+            streamcheck("attach", training.pid, "--duration", "1s", "-o", "trace.sqlite")
+            assert training.poll() is None
+        finally:
+            training.kill()
+    result = report()
+    assert causes(result)[0] == "pageable-memory" and "host-sync" in causes(result)[:3]
+    if armed:
+        assert_train_loop(result)
 
 
 @needs("torch")

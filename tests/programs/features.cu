@@ -102,6 +102,18 @@ void held_up() {
   other.join();
 }
 
+__global__ void last_stage(int microseconds) { spin(microseconds); }
+
+// More streams than connections, and then a kernel's first launch while they are busy.
+void two_settings() {
+  const auto streams = make_streams(17);
+  const TimedWork work;
+  for (int stream = 0; stream < 16; ++stream) {
+    for (int i = 0; i < 8; ++i) compute<<<1, 32, 0, streams[stream]>>>(2000);
+  }
+  last_stage<<<1, 32, 0, streams[16]>>>(16'000);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -111,4 +123,5 @@ int main(int argc, char** argv) {
   if (has_flag(argc, argv, "--dependent-launch")) dependent_launch();
   if (has_flag(argc, argv, "--thrust")) thrust_calls();
   if (has_flag(argc, argv, "--held-up")) held_up();
+  if (has_flag(argc, argv, "--two-settings")) two_settings();
 }

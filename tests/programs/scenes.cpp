@@ -3,10 +3,12 @@
 
 #include <cudaProfiler.h>
 #include <nvtx3/nvToolsExt.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <chrono>
 #include <csignal>
 #include <functional>
@@ -15,6 +17,7 @@
 #include <thread>
 #include <vector>
 
+#include "tests/programs/busywork.h"
 #include "tests/programs/gpu.h"
 
 namespace {
@@ -177,6 +180,48 @@ void illegal_access(long /*number*/) {
   check(cuCtxSynchronize());
 }
 
+// Launches from a blocking and a non-blocking stream, with a sync after each, until stdin ends.
+void serve(long microseconds) {
+  const Gpu gpu;
+  prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+  const std::array streams{Gpu::stream(), Gpu::stream(CU_STREAM_NON_BLOCKING)};
+  Busywork busywork(/*threads=*/microseconds > 0 ? 4 : 0);
+  say("ready " + std::to_string(getpid()));
+  std::atomic<bool> ended{false};
+  std::thread waiter([&] {
+    while (std::getchar() != EOF) {
+    }
+    ended = true;
+  });
+  for (const auto deadline = std::chrono::steady_clock::now() + 60s;
+       !ended && std::chrono::steady_clock::now() < deadline;) {
+    nvtxRangePushA("round");
+    for (CUstream stream : streams) {
+      for (int i = 0; i < (microseconds > 0 ? 1 : 500); ++i) LAUNCH(gpu.spin, stream, microseconds);
+      check(cuStreamSynchronize(stream));  // <- serving
+    }
+    nvtxRangePop();
+  }
+  waiter.join();
+  say(busywork.finish() ? "sound" : "corrupted");
+}
+
+// Three parts of 100 kernels each, the second of them marked in both ways.
+void three_parts(long pause_ms) {
+  const Gpu gpu;
+  work(gpu);
+  std::this_thread::sleep_for(pause_ms * 1ms);
+  check(cuProfilerStart());
+  nvtxRangePushA("middle");
+  CUstream stream = Gpu::stream(CU_STREAM_NON_BLOCKING);
+  for (int i = 0; i < kKernels; ++i) LAUNCH(gpu.endure, stream, 100);
+  nvtxRangePop();
+  check(cuProfilerStop());
+  std::this_thread::sleep_for(pause_ms * 1ms);
+  work(gpu);
+  say("worked");
+}
+
 // Made before CUDA starts, so it is destroyed after the recorder's exit handler has run.
 struct LateUser {
   const Gpu* gpu = nullptr;
@@ -202,6 +247,8 @@ const std::map<std::string, std::function<void(long)>>& scenes() {
       {"everything", everything},
       {"four-streams", four_streams},
       {"storm", storm},
+      {"serve", serve},
+      {"three-parts", three_parts},
       {"twin-stacks", twin_stacks},
       {"short-threads", short_threads},
       {"_exit",

@@ -50,6 +50,8 @@ std::size_t size_of(CUpti_ActivityKind kind) {
     case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL: return padded(sizeof(CUpti_ActivityKernel9));
     case CUPTI_ACTIVITY_KIND_MEMCPY: return padded(sizeof(CUpti_ActivityMemcpy5));
     case CUPTI_ACTIVITY_KIND_MEMSET: return padded(sizeof(CUpti_ActivityMemset4));
+    case CUPTI_ACTIVITY_KIND_DRIVER: return padded(sizeof(CUpti_ActivityAPI));
+    case CUPTI_ACTIVITY_KIND_SYNCHRONIZATION: return padded(sizeof(CUpti_ActivitySynchronization));
     case CUPTI_ACTIVITY_KIND_DEVICE: return padded(sizeof(CUpti_ActivityDevice4));
     case CUPTI_ACTIVITY_KIND_CONTEXT: return padded(sizeof(CUpti_ActivityContext));
     case CUPTI_ACTIVITY_KIND_STREAM: return padded(sizeof(CUpti_ActivityStream));
@@ -94,7 +96,7 @@ void append(Record record) {
       began_buffer = true;
     }
     Buffer& buffer = buffers.back();
-    if constexpr (requires { record.start; }) {
+    if constexpr (requires { record.channelID; }) {
       buffer.pending.push_back({buffer.used + offsetof(Record, start), {record.start, record.end}});
       state().faulted |= record.end == kNever;
       record.start = record.end = 0;
@@ -125,6 +127,9 @@ void emit_device() {
 void emit(const CUpti_ActivityKernel9& kernel) { append(kernel); }
 void emit(const CUpti_ActivityMemcpy5& copy) { append(copy); }
 void emit(const CUpti_ActivityMemset4& memset) { append(memset); }
+
+void emit(const CUpti_ActivityAPI& call) { append(call); }
+void emit(const CUpti_ActivitySynchronization& sync) { append(sync); }
 
 void emit_context() {
   CUpti_ActivityContext context{};
@@ -168,6 +173,13 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
     state().enabled.at(kind) = true;
   }
   if (kind == CUPTI_ACTIVITY_KIND_DEVICE) emit_device();
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityEnableAndDump(CUpti_ActivityKind kind) {
+  cuptiActivityEnable(kind);
+  if (kind == CUPTI_ACTIVITY_KIND_CONTEXT) emit_context();
+  if (kind == CUPTI_ACTIVITY_KIND_STREAM) emit_streams();
   return CUPTI_SUCCESS;
 }
 

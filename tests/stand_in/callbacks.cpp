@@ -1,5 +1,6 @@
 // The stand-in's subscriber and callbacks.
 
+#include <unistd.h>
 #include <array>
 #include <atomic>
 #include <chrono>
@@ -52,6 +53,8 @@ Traced::Traced(CUpti_CallbackId id, const void* parameters, const char* kernel) 
 }
 
 Traced::~Traced() {
+  emit(CUpti_ActivityAPI{CUPTI_ACTIVITY_KIND_DRIVER, id_, start_, now(), 0,
+                         static_cast<std::uint32_t>(gettid()), correlation(), result_});
   data_.callbackSite = CUPTI_API_EXIT;
   call_back(id_, data_);
 }
@@ -77,6 +80,7 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* /*subscriber*/, CUpti_Callbac
                            void* userdata) {
   if (std::getenv("STAND_IN_TAKEN") != nullptr || subscriber != nullptr)
     return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+  if (has_context()) std::abort();  // the real one crashes a program that is already busy
   subscriber_data = userdata;
   subscriber = callback;
   return CUPTI_SUCCESS;

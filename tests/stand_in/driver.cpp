@@ -44,6 +44,7 @@ struct Gpu {
   std::deque<CUstream_st> streams;
   std::deque<CUevent_st> events;
   std::deque<CUfunc_st> functions;
+  std::atomic<bool> has_context{false};
   std::atomic<CUresult> sticky_error{CUDA_SUCCESS};
 };
 
@@ -119,6 +120,13 @@ void load_injection() {
 
 std::uint32_t stream_id(CUstream stream) { return resolve(stream).id; }
 
+void emit_streams() {
+  const std::scoped_lock lock(gpu().mutex);
+  for (const CUstream_st& stream : gpu().streams) emit_stream(stream.id, stream.non_blocking);
+}
+
+bool has_context() { return gpu().has_context; }
+
 }  // namespace stand_in
 
 using namespace stand_in;
@@ -148,6 +156,7 @@ CUresult cuDeviceGetName(char* name, int len, CUdevice /*dev*/) {
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* pctx, CUdevice /*dev*/) {
   *pctx = reinterpret_cast<CUcontext>(&gpu());
+  gpu().has_context = true;
   emit_context();
   return CUDA_SUCCESS;
 }
@@ -197,6 +206,9 @@ CUresult cuStreamCreate(CUstream* phStream, unsigned int Flags) {
 CUresult cuStreamSynchronize(CUstream hStream) {
   const cuStreamSynchronize_params parameters{hStream};
   Traced call(CUPTI_DRIVER_TRACE_CBID_cuStreamSynchronize, &parameters);
+  emit(CUpti_ActivitySynchronization{
+      CUPTI_ACTIVITY_KIND_SYNCHRONIZATION, CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_STREAM_SYNCHRONIZE,
+      0, 0, call.correlation(), kContext, stream_id(hStream), CUPTI_SYNCHRONIZATION_INVALID_VALUE});
   return call.returns(wait_until(drained_at(hStream)));
 }
 
@@ -252,7 +264,9 @@ CUresult cuLaunchKernel(CUfunction f, unsigned int gridDimX, unsigned int /*grid
     gpu().sticky_error = CUDA_ERROR_ILLEGAL_ADDRESS;
   }
   emit(record);
-  return CUDA_SUCCESS;
+  static const char* const blocking = std::getenv("CUDA_LAUNCH_BLOCKING");
+  return blocking != nullptr && *blocking == '1' ? call.returns(wait_until(record.end))
+                                                 : CUDA_SUCCESS;
 }
 
 CUresult cuMemAlloc(CUdeviceptr* dptr, std::size_t bytesize) {

@@ -24,7 +24,11 @@ inline constexpr std::uint32_t kContext = 1;
 inline constexpr std::uint32_t kNullStream = 7;
 
 Time now();
+
+// What the CUPTI half asks in return.
 std::uint32_t stream_id(CUstream stream);
+void emit_streams();
+bool has_context();
 
 // Brackets a driver call with the subscriber's callbacks.
 class Traced {
@@ -39,6 +43,7 @@ class Traced {
 
  private:
   CUpti_CallbackId id_;
+  Time start_ = now();
   CUpti_CallbackData data_{};
   CUresult result_ = CUDA_SUCCESS;
 };
@@ -47,6 +52,8 @@ class Traced {
 void emit(const CUpti_ActivityKernel9& kernel);
 void emit(const CUpti_ActivityMemcpy5& copy);
 void emit(const CUpti_ActivityMemset4& memset);
+void emit(const CUpti_ActivityAPI& call);
+void emit(const CUpti_ActivitySynchronization& sync);
 void emit_context();
 void emit_stream(std::uint32_t stream, bool non_blocking);
 

@@ -1,0 +1,127 @@
+#include "injection/trace_file.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <charconv>
+#include <cstdlib>
+#include <cstring>
+
+#include "injection/clock.h"
+#include "injection/guarded.h"
+#include "trace/output_name.h"
+
+namespace streamcheck::injection {
+namespace {
+
+// Traces get shared, so the rest of the environment stays out of them.
+constexpr std::array kStoredSettings{"CUDA_LAUNCH_BLOCKING", "CUDA_DEVICE_MAX_CONNECTIONS",
+                                     "CUDA_MODULE_LOADING", "CUDA_SCALE_LAUNCH_QUEUES"};
+
+// As torchrun, Open MPI, MPICH or Slurm gives it.
+MaybeInt rank_in_job() {
+  for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"}) {
+    const char* value = std::getenv(name);
+    Int rank = 0;
+    if (value != nullptr &&
+        std::from_chars(value, value + std::strlen(value), rank).ec == std::errc())
+      return rank;
+  }
+  return std::nullopt;
+}
+
+std::filesystem::path claim_output(std::string_view pattern) {
+  // Absolute, since the program may change its folder.
+  std::filesystem::path path = std::filesystem::absolute(expand_output_pattern(pattern));
+  const std::string extension = path.extension();
+  while (!claim_file(path)) {
+    path.replace_filename(path.stem().string() + "." + std::to_string(getpid()) + extension);
+    if (extension.empty()) path += "+";  // or the stem would drop the id again
+  }
+  return path;
+}
+
+}  // namespace
+
+void complain(const std::string& message) {
+  const std::string line = "streamcheck: " + message + "\n";
+  [[maybe_unused]] const auto written = ::write(STDERR_FILENO, line.data(), line.size());
+}
+
+TraceFile::TraceFile(std::string_view pattern, const Cupti& cupti, HostCalls* host_calls)
+    : path_(claim_output(pattern)),
+      cupti_(cupti),
+      host_calls_(host_calls),
+      origin_(now()),
+      rank_(rank_in_job()) {
+  for (const char* name : kStoredSettings) {
+    if (const char* value = std::getenv(name)) settings_.emplace_back(name, value);
+  }
+}
+
+void TraceFile::write(const std::vector<Batch>& batches, FilledBuffers filled, bool complete) {
+  if (failed_) return;
+  try {
+    if (!writer_) write_header(writer_.emplace(path_));
+    if (!decoder_) decoder_.emplace(cupti_, origin_, *writer_);
+    if (host_calls_ != nullptr) host_calls_->write_stacks(*writer_);
+    const bool has_open_calls =
+        std::ranges::any_of(batches, [](const Batch& batch) { return batch.open.has_value(); });
+    if (std::exchange(had_open_calls_, has_open_calls)) writer_->clear_open_calls();
+    for (const Batch& batch : batches) write_batch(batch, *writer_);
+    decoder_->write(std::move(filled), complete);
+    if (const Int failed = failed_records.exchange(0); failed > 0) {
+      writer_->add(
+          LossRow{.what = "records or buffers that there was no room for", .count = failed});
+    }
+    if (complete) writer_->mark_complete(0);
+    writer_->commit();
+    size_ = writer_->size();
+  } catch (const SqliteError& error) {
+    if (error.busy()) return;  // someone is reading the file; the rows wait for the next commit
+    failed_ = true;
+    decoder_.reset();
+    writer_.reset();
+    complain("recording stopped: cannot write " + path_.string() + ": " + error.what());
+  }
+}
+
+void TraceFile::write_header(TraceWriter& writer) {
+  if (host_calls_ != nullptr) host_calls_->begin_file();
+  writer.add(ProcessRow{.pid = getpid(),
+                        .command = program_invocation_name,
+                        .rank = rank_,
+                        .origin = origin_,
+                        .cupti_version = cupti_.version});
+  for (const auto& [name, value] : settings_) writer.add(SettingRow{.name = name, .value = value});
+}
+
+void TraceFile::write_batch(const Batch& batch, TraceWriter& writer) {
+  if (host_calls_ != nullptr) host_calls_->write(batch, origin_, writer);
+  for (const Note& note : batch.notes) {
+    std::visit(
+        [&]<class Kind>(const Kind& noted) {
+          if constexpr (std::is_same_v<Kind, RangeRecord>) {
+            writer.add(RangeRow{.thread = batch.thread,
+                                .start = noted.start - origin_,
+                                .duration = noted.end - noted.start,
+                                .name = noted.name});
+          } else if constexpr (std::is_same_v<Kind, OverheadRow>) {
+            writer.add(
+                OverheadRow{0, batch.thread, noted.start - origin_, noted.duration, noted.kind});
+          } else if constexpr (std::is_same_v<Kind, Problem>) {
+            writer.add(ProblemRow{.message = noted.message});
+          } else {
+            writer.add(noted);
+          }
+        },
+        note);
+  }
+  if (batch.lost > 0) {
+    writer.add(LossRow{.what = "host records dropped because the writer fell behind",
+                       .count = batch.lost});
+  }
+}
+
+}  // namespace streamcheck::injection

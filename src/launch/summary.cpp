@@ -1,0 +1,55 @@
+#include "src/launch/summary.h"
+
+#include <fmt/format.h>
+
+#include "analyzer/wording.h"
+#include "src/launch/installation.h"
+#include "src/log.h"
+
+namespace streamcheck {
+namespace {
+
+void say_why_nothing_was_recorded(const Recorded& recorded) {
+  if (!recorded.problems.empty()) {
+    log_info("nothing was recorded: " + recorded.problems.front());
+    log_info("`streamcheck doctor` checks this machine");
+  } else if (const std::string problem = driver_problem(); !problem.empty()) {
+    log_info(
+        "nothing was recorded: the program cannot have used CUDA, as there is no NVIDIA driver "
+        "here");
+    log_info(problem);
+  } else {
+    log_info("nothing was recorded: the program never used CUDA");
+    log_info(
+        "if it did, it may have cleared CUDA_INJECTION64_PATH, as sudo and containers do; see "
+        "`streamcheck doctor`");
+  }
+}
+
+}  // namespace
+
+std::string shell_word(const std::string& text) {
+  if (text.find_first_of(" \t\n'\"\\$`*?[]{}()<>|&;#~!") == std::string::npos) return text;
+  std::string quoted = "'";
+  for (const char letter : text) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return quoted + "'";
+}
+
+void summarize(const Recorded& recorded, const std::string& output) {
+  if (!recorded.started) return say_why_nothing_was_recorded(recorded);
+  std::string flaws;
+  if (recorded.lost > 0)
+    flaws += "; " + count_text(recorded.lost, "record was lost", "records were lost");
+  if (recorded.unfinished > 0) flaws += "; its last moments may be missing";
+  for (const std::string& problem : recorded.problems) flaws += "; " + problem;
+  log_info(fmt::format(
+      "recorded {}, {} and {}{} in {}{}", count_text(recorded.kernels, "kernel"),
+      count_text(recorded.copies, "copy", "copies"), count_text(recorded.memsets, "memset"),
+      recorded.processes > 1 ? fmt::format(" of {} processes", recorded.processes) : "", output,
+      flaws));
+  log_info(recorded.kernels + recorded.copies + recorded.memsets == 0 && recorded.unfinished == 0
+               ? "the program started CUDA, but ran no work on the GPU while it was recorded"
+               : "next: streamcheck report --why-serialized " + shell_word(output));
+}
+
+}  // namespace streamcheck

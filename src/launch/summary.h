@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include "src/launch/recording.h"
+
+namespace streamcheck {
+
+// Two lines on stderr: what was recorded, and what to type next.
+void summarize(const Recorded& recorded, const std::string& output);
+
+// Quoted if a shell would need it to be.
+std::string shell_word(const std::string& text);
+
+}  // namespace streamcheck

@@ -1,0 +1,211 @@
+"""`streamcheck attach`, to armed and to unprepared programs."""
+
+import contextlib
+import ctypes
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from harness import (DEADLINE, PROGRAMS, RECORDER, SANITIZED, SCENES, STAND_IN, STREAMCHECK, causes,
+                     count, execute, marked, place, query, report, start, streamcheck, words)
+
+ARMED = ["env", f"CUDA_INJECTION64_PATH={RECORDER}", f"NVTX_INJECTION64_PATH={RECORDER}",
+         "STREAMCHECK_ARMED=1"] if SANITIZED else [STREAMCHECK, "run", "--armed"]
+NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="it takes root to be another user")
+
+
+@contextlib.contextmanager
+def serving(*prefix, microseconds=500, program=SCENES):
+    """A running program, which must afterwards end well and with right results."""
+    with start(*prefix, program, "serve", microseconds, stdin=subprocess.PIPE) as server:
+        try:
+            yield int(server.stdout.readline().split()[1])
+            output, errors = server.communicate(timeout=DEADLINE)
+            assert (server.returncode, output) == (0, "sound\n"), errors
+        finally:
+            server.kill()
+
+
+def attach(pid, output="trace.sqlite", duration="200ms", **options):
+    return streamcheck("attach", pid, "-d", duration, "-f", "-o", output, **options)
+
+
+def assert_sound(trace="trace.sqlite"):
+    assert query("SELECT DISTINCT complete FROM processes", trace) == [(1,)]
+    assert query("SELECT * FROM losses", trace) == []
+    result = report(trace)
+    assert sorted(stream["kind"] for stream in result["streams"]) == ["blocking", "non-blocking"]
+    return result
+
+
+@pytest.mark.sanitized
+def test_an_armed_program_gives_full_evidence_as_often_as_asked(cuda):
+    with serving(*ARMED) as pid:
+        assert os.listdir() == []
+        for _ in range(3):
+            attach(pid)
+            result = assert_sound()
+            assert causes(result)[0] == "host-sync"
+            site = result["findings"][0]["sites"][0]
+            assert place(site) == marked(PROGRAMS / "scenes.cpp", "serving")
+            assert report("--range", "round")["steps"]["count"] > 5
+
+
+def test_an_unprepared_program_gets_its_cause_but_no_lines(cuda):
+    with serving() as pid:
+        for _ in range(2):
+            attach(pid)
+            result = assert_sound()
+            assert causes(result)[0] == "host-sync" and result["findings"][0]["sites"] == []
+            assert "no files and lines" in " ".join(result["warnings"])
+
+
+def test_200_attaches_to_busy_programs(stand_in):
+    def once(number):
+        with serving() as pid:
+            attach(pid, f"{number}.sqlite", "50ms")
+        return count("kernels", f"{number}.sqlite")
+
+    with ThreadPoolExecutor(2) as pool:
+        assert min(pool.map(once, range(200))) > 0
+
+
+@pytest.mark.gpu
+def test_20_attaches_to_an_armed_storm():
+    with serving(*ARMED, microseconds=0) as pid:
+        for _ in range(20):
+            attach(pid, duration="100ms")
+            assert causes(assert_sound())[0] == "short-kernels"
+
+
+@pytest.mark.gpu
+def test_20_attaches_to_unprepared_storms():
+    for _ in range(20):
+        with serving(microseconds=0) as pid:
+            attach(pid, duration="100ms")
+        assert causes(assert_sound())[0] == "short-kernels"
+
+
+@pytest.mark.parametrize("prefix", [ARMED, []], ids=["armed", "unprepared"])
+def test_children_are_included(stand_in, prefix):
+    script = 'exec 3<&0; "$0" "$@" <&3 >/dev/null & sleep 0.5; "$0" "$@"; wait'
+    with serving(*prefix, "sh", "-c", script) as pid:
+        parent = Path(f"/proc/{pid}/stat").read_text().split()[3]
+        attach(parent)
+    assert len(report()["processes"]) == 2
+
+
+def test_killing_attach_at_any_moment_leaves_the_program_running(stand_in):
+    moments = random.Random(1)
+    for number in range(30):
+        with serving() as pid:
+            with start(STREAMCHECK, "attach", pid, "-o", f"{number}.sqlite") as attaching:
+                time.sleep(moments.uniform(0, 0.06))
+                attaching.kill()
+            attach(pid, duration="50ms")
+            assert count("kernels") > 0
+
+
+def test_ctrl_c_ends_the_window_and_keeps_the_trace(stand_in):
+    with serving(*ARMED) as pid, start(STREAMCHECK, "attach", pid, "-d", "50") as attaching:
+        assert "recording" in attaching.stderr.readline()
+        assert "another streamcheck attach" in attach(pid, status=2).stderr
+        time.sleep(0.2)
+        attaching.send_signal(signal.SIGINT)
+        assert attaching.wait(DEADLINE) == 0
+    assert_sound("streamcheck-1.sqlite")
+
+
+def test_being_armed_opens_no_socket_and_makes_no_file(stand_in):
+    with serving(*ARMED) as pid:
+        (control,) = [path for path in Path(f"/proc/{pid}/fd").iterdir() if int(path.name) > 2]
+        assert os.readlink(control).startswith("/memfd:")
+        assert control.stat().st_mode & 0o777 == 0o600
+
+
+def assert_refused(pid, reason, *prefix, command=STREAMCHECK):
+    said = words(execute(*prefix, command, "attach", pid, status=2).stderr)
+    assert reason in said and "hint:" in said
+    assert "streamcheck_injection" not in Path(f"/proc/{pid}/maps").read_text()
+    assert os.listdir() == []
+
+
+def test_refusal_without_cuda(stand_in):
+    with start(sys.executable, "-c", "input()", stdin=subprocess.PIPE) as idle:
+        assert_refused(idle.pid, "does not use CUDA")
+    assert "there is no process" in attach(idle.pid, status=2).stderr
+
+
+def test_refusal_under_a_debugger(stand_in):
+    seize = 0x4206
+    with serving() as pid:
+        hold = f"import ctypes; print(ctypes.CDLL(None).ptrace({seize}, {pid}, 0, 0)); input()"
+        with start(sys.executable, "-uc", hold, stdin=subprocess.PIPE) as debugger:
+            assert debugger.stdout.readline() == "0\n"
+            assert_refused(pid, "is being debugged")
+
+
+def test_refusal_under_another_tool(stand_in):
+    with serving("env", "CUDA_INJECTION64_PATH=/nowhere/other.so") as pid:
+        assert_refused(pid, "another tool")
+
+
+def forbid_ptrace():
+    """A seccomp filter that fails ptrace with EPERM, as containers' default one can."""
+    rules = (ctypes.c_uint64 * 4)(0x20, 101 << 32 | 1 << 24 | 0x15, 0x50001 << 32 | 0x06,
+                                  0x7fff0000 << 32 | 0x06)
+    program = (ctypes.c_uint64 * 2)(4, ctypes.addressof(rules))
+    libc = ctypes.CDLL(None)
+    assert libc.prctl(38, 1, 0, 0, 0) == 0 and libc.prctl(22, 2, program) == 0
+
+
+def test_refusal_where_ptrace_is_forbidden(stand_in):
+    with serving() as pid:
+        said = words(attach(pid, status=2, preexec_fn=forbid_ptrace).stderr)
+        assert "does not let us ptrace" in said and "--armed" in said
+        assert "streamcheck_injection" not in Path(f"/proc/{pid}/maps").read_text()
+
+
+@pytest.fixture
+def public(stand_in, monkeypatch):
+    """A copy of the product and the test program that every user can run."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for file, part in (STREAMCHECK, "bin"), (RECORDER, "lib"), (SCENES, "."), (STAND_IN, "."):
+            (folder / part).mkdir(exist_ok=True)
+            shutil.copy(file, folder / part)
+        folder.chmod(0o777)
+        monkeypatch.setenv("LD_LIBRARY_PATH", name)
+        monkeypatch.setenv("STREAMCHECK_CUPTI", str(folder / STAND_IN.name))
+        yield folder
+
+
+@needs_root
+def test_refusal_for_another_user_even_when_armed(public):
+    with serving() as pid:
+        assert_refused(pid, "belongs to another user", *NOBODY, command=public / "bin/streamcheck")
+    with serving(*ARMED) as pid:
+        denied = execute(*NOBODY, "cat", f"/proc/{pid}/fd/3", status=1)
+        assert "Permission denied" in denied.stderr
+
+
+@needs_root
+def test_root_records_another_user_s_program_unless_that_cannot_see_the_library(public):
+    command = public / "bin/streamcheck"
+    with serving(*NOBODY, program=public / "scenes") as pid:
+        (public / "lib").chmod(0o700)
+        assert_refused(pid, "cannot see", command=command)
+        (public / "lib").chmod(0o755)
+        execute(command, "attach", pid, "-d", "200ms", cwd=public)
+    assert (public / "streamcheck-1.sqlite").stat().st_uid == 65534
+    assert_sound(public / "streamcheck-1.sqlite")

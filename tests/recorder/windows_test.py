@@ -1,0 +1,103 @@
+"""Capture windows, `env` and `try`."""
+
+import os
+import shlex
+from pathlib import Path
+
+import pytest
+
+from harness import (EXAMPLES, PROGRAMS, RECORDER, SCENES, causes, count, execute, query, record,
+                     report, streamcheck, words)
+
+KERNELS = "SELECT name, count(*) FROM gpu_work GROUP BY name"
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("flags", [["--capture-range=cudaProfilerApi"],
+                                   ["-c", "nvtx", "--nvtx-capture", "middle"]], ids=["api", "nvtx"])
+def test_a_capture_range_holds_exactly_its_work(cuda, flags):
+    assert record(SCENES, "three-parts", flags=flags).stdout == "worked\n"
+    assert query(KERNELS) == [("endure", 100)]
+    result = report()
+    assert result["warnings"] == []
+    assert [stream["kind"] for stream in result["streams"]] == ["non-blocking"]
+
+
+@pytest.mark.sanitized
+def test_delay_and_duration(stand_in):
+    done = record(SCENES, "three-parts", 2000, flags=["--delay", "1", "--duration", "2000ms"])
+    assert done.stdout == "worked\n"
+    assert query(KERNELS) == [("endure", 100)]
+    assert query("SELECT complete FROM processes") == [(1,)]
+
+
+def test_a_window_that_never_opens_says_so(stand_in):
+    assert "before the capture window opened" in record(SCENES, "work", flags=["-y", "50"]).stderr
+
+
+def test_max_size_stops_the_recording_and_not_the_program(stand_in):
+    done = record(SCENES, "slow-work", 60, flags=["--max-size", "300kB"])
+    assert done.stdout == "worked\n" and "--max-size" in done.stderr
+    assert os.path.getsize("trace.sqlite") >= 300_000 and count("kernels") < 40_000
+    assert report()["lost_kernels"] == []
+
+
+@pytest.mark.parametrize("use", ["shell", "batch"])
+def test_the_printed_variables_record(stand_in, use):
+    os.mkdir("a 100% 'odd' folder")
+    script = streamcheck("env", "--for", use, cwd="a 100% 'odd' folder").stdout
+    execute("sh", "-c", script + '"$0" work', SCENES)
+    (trace,) = Path("a 100% 'odd' folder").iterdir()
+    assert count("kernels", trace) == 100
+
+
+def test_variables_for_systemd_and_containers(stand_in):
+    unit = streamcheck("env", "--for", "systemd", "-o", "/var/t-%p.sqlite").stdout.splitlines()
+    assert unit[0] == "[Service]" and 'Environment="STREAMCHECK_OUTPUT=/var/t-%%p.sqlite"' in unit
+    flags = shlex.split(streamcheck("env", "--for", "container", "--armed").stdout)
+    assert {f"{RECORDER.parent}:{RECORDER.parent}:ro", "STREAMCHECK_ARMED=1"} <= set(flags)
+
+
+def row(text, name):
+    (line,) = [line for line in text.splitlines() if line.strip().startswith(name)]
+    return line
+
+
+def test_try_measures_a_setting_and_says_what_to_keep(stand_in, monkeypatch):
+    monkeypatch.setenv("CUDA_LAUNCH_BLOCKING", "1")
+    done = streamcheck("try", "--runs", "3", "--", SCENES, "four-streams", 1)
+    assert "will run several times" in done.stderr.splitlines()[0]
+    assert "faster" in row(done.stdout, "launch-blocking")
+    assert done.stdout.endswith("Keep:\n  export CUDA_LAUNCH_BLOCKING=0\n")
+    record(SCENES, "four-streams", 1)
+    assert causes(report())[0] == "launch-blocking"
+    assert "streamcheck try" in streamcheck("report", "--why-serialized").stdout
+
+
+def test_try_calls_a_setting_that_the_program_overrides_no_change(stand_in):
+    said = streamcheck("try", "env", "CUDA_LAUNCH_BLOCKING=1", SCENES, "four-streams", 1).stdout
+    assert "no change" in row(said, "launch-blocking") and "Nothing to keep" in said
+
+
+def test_try_stops_when_the_status_changes(stand_in, monkeypatch):
+    monkeypatch.setenv("CUDA_LAUNCH_BLOCKING", "1")
+    script = '"$0" four-streams 1; echo >> runs; test $CUDA_LAUNCH_BLOCKING = 1'
+    done = streamcheck("try", "sh", "-c", script, SCENES, status=2)
+    assert "with CUDA_LAUNCH_BLOCKING=0 the program exited with 1" in words(done.stderr)
+    assert len(Path("runs").read_text()) == 3
+
+
+def test_try_with_nothing_to_try_runs_once(stand_in):
+    done = streamcheck("try", "sh", "-c", '"$0" four-streams; echo >> runs', SCENES)
+    assert "Nothing to try" in done.stdout and len(Path("runs").read_text()) == 1
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("command, names", [
+    ([PROGRAMS / "features", "--two-settings"], ["lazy-loading", "shared-connection", "all"]),
+    ([EXAMPLES / "pool_release"], ["pool-release"])], ids=["two-settings", "pool"])
+def test_try_on_a_gpu(command, names):
+    said = streamcheck("try", "--runs=3", "--range=work", *command).stdout
+    print(said)
+    assert all(row(said, name) for name in names)
+    assert "faster" in row(said, names[-1])
