@@ -219,6 +219,7 @@ void three_parts(long pause_ms) {
   check(cuProfilerStop());
   std::this_thread::sleep_for(pause_ms * 1ms);
   work(gpu);
+  check(cuCtxSynchronize());
   say("worked");
 }
 
