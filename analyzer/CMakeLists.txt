@@ -1,5 +1,6 @@
 add_library(streamcheck_analyzer STATIC
   candidates.cpp
+  chain.cpp
   diagnosis.cpp
   finding.cpp
   job.cpp

@@ -16,8 +16,6 @@ namespace {
 
 // A smaller gain is within the error of the replay.
 constexpr double kWorthListing = 0.01;
-// A smaller one is within the run-to-run noise of most programs: not worth calling them serialized.
-constexpr double kWorthFixing = 0.05;
 // Past these, the reader is told that the replay is off, or that recording weighed on the run.
 constexpr double kRoughReplay = 0.05;
 constexpr double kHeavyRecorder = 0.05;
@@ -69,8 +67,8 @@ class Ranking {
 
   Diagnosis run() {
     // Long set-up must not make a loop's problems look small.
-    steady_length_ = model_.program.length -
-                     pricer_.saving(select(fixes_, /*wanted=*/false), {}, Estimate::kLow);
+    result_.steady_length = model_.program.length -
+                            pricer_.saving(select(fixes_, /*wanted=*/false), {}, Estimate::kLow);
     drop_worthless();
     split_by_sites();
     drop_worthless();
@@ -90,7 +88,7 @@ class Ranking {
     return fixes;
   }
   double share_of_run(const Candidate* fix, Ns gain) const {
-    return share(gain, decisive(fix) ? steady_length_ : model_.program.length);
+    return share(gain, decisive(fix) ? result_.steady_length : model_.program.length);
   }
 
   Gain marginal(const Candidate* fix) { return pricer_.gain(fixes_, without(fixes_, fix)); }
@@ -196,7 +194,7 @@ class Ranking {
   void add_verdict() {
     result_.combined = joint_gain(fixes_);
     result_.decisive = joint_gain(select(fixes_, /*wanted=*/true));
-    result_.serialized = share(result_.decisive.most(), steady_length_) >= kWorthFixing;
+    result_.serialized = share(result_.decisive.most(), result_.steady_length) >= kWorthFixing;
   }
 
   const Model& model_;
@@ -205,7 +203,6 @@ class Ranking {
   Pricer untraced_;
   std::map<const Candidate*, Shared> candidates_;
   Fixes fixes_;
-  Ns steady_length_ = 0;
 };
 
 void add_caveats(const Model& model, Diagnosis& result) {

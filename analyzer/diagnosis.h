@@ -14,6 +14,10 @@
 
 namespace streamcheck {
 
+// A smaller gain is within the run-to-run noise of most programs: not worth calling them
+// serialized.
+inline constexpr double kWorthFixing = 0.05;
+
 struct NotChecked {
   std::string_view cause;
   std::string_view reason;
@@ -26,8 +30,9 @@ struct Diagnosis {
   bool steady = false;
   std::optional<SteadyState> steps{};  // found only where no range was asked for
   std::vector<Finding> findings{};
-  Gain combined{};  // of all findings
-  Gain decisive{};  // of those that set the verdict
+  Ns steady_length = 0;  // the window, less what is paid once if there is a steady state
+  Gain combined{};       // of all findings
+  Gain decisive{};       // of those that set the verdict
   std::vector<Limit> limits{};
   std::array<Ns, kReasonCount> waits{};
   Ns unexplained = 0;

@@ -25,6 +25,13 @@ Table<SiteId, SiteId> sites_by_line(const Trace& trace) {
 
 }  // namespace
 
+Gain joint_gain(const Model& model, const std::vector<const Finding*>& findings) {
+  if (findings.size() < 2) return findings.empty() ? Gain() : findings.front()->gain;
+  Fixes fixes;
+  for (const Finding* finding : findings) fixes.push_back(finding->fix.get());
+  return Pricer(model, {}, /*without_recorder=*/false).gain(fixes);
+}
+
 Finding describe(const Model& model, const Candidate& candidate, StepId warm_up_end) {
   Case found{.model = model, .suspects = candidate.suspects, .worst = {}};
   std::map<SiteId, SiteUse> sites;

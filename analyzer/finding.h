@@ -37,6 +37,9 @@ struct Finding {
   std::string elsewhere{};
 };
 
+// What fixing all of these would gain, by whole replays. They must be of this model.
+Gain joint_gain(const Model& model, const std::vector<const Finding*>& findings);
+
 // Fills in all but the gains.
 Finding describe(const Model& model, const Candidate& candidate, StepId warm_up_end);
 

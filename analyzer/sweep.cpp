@@ -29,7 +29,9 @@ void Sweep::run_until(Ns time) {
 
 void Sweep::advance(Ns time) {
   const Ns passed = time - std::exchange(now_, time);
+  if (watcher_ && passed > 0) watcher_(time - passed, time, counts_);
   result_.busy += passed;
+  if (counts_.total() > 1) result_.overlapped += passed;
   if (counts_.kernels > 1) result_.kernel_kernel += passed;
   if (counts_.kernels > 0 && counts_.copies > 0) result_.copy_kernel += passed;
   if (counts_.copies > 1) result_.copy_copy += passed;

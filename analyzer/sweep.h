@@ -24,6 +24,7 @@ struct WorkCounts {
 // For how long each mix of work was running.
 struct Concurrency : WorkCounts {
   Ns busy = 0;           // any kernel, copy or memset
+  Ns overlapped = 0;     // two or more of them
   Ns kernel_kernel = 0;  // two or more kernels
   Ns copy_kernel = 0;    // a copy and a kernel
   Ns copy_copy = 0;      // two or more copies
@@ -41,6 +42,11 @@ struct Interval {
 // Measures work that is added in order of its start.
 class Sweep {
  public:
+  // Is told of each stretch in which the same work was running.
+  using Watcher = std::function<void(Ns start, Ns end, const WorkCounts& running)>;
+  Sweep() = default;
+  explicit Sweep(Watcher watcher) : watcher_(std::move(watcher)) {}
+
   void add(const Interval& work);
   Concurrency finish();
 
@@ -52,6 +58,7 @@ class Sweep {
     bool operator()(const Interval& a, const Interval& b) const { return a.end > b.end; }
   };
   std::priority_queue<Interval, std::vector<Interval>, EndsLater> running_;
+  Watcher watcher_;
   WorkCounts counts_;
   Int communicating_ = 0;
   Concurrency result_;

@@ -128,6 +128,10 @@ void register_buffers(const Cupti& cupti) {
   queue().idle.reserve(kMostIdleBuffers);
   cupti.check(cupti.set_thread_id_type(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM),
               "cuptiSetThreadIdType");
+  // The writer thread clears them, so CUPTI need not do it on the program's.
+  std::uint8_t zeroed = 1;
+  std::size_t size = sizeof zeroed;
+  cupti.set_attribute(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, &size, &zeroed);
   cupti.check(cupti.register_buffers(on_request, on_complete), "cuptiActivityRegisterCallbacks");
 }
 

@@ -49,6 +49,7 @@ Cupti load_cupti() {
   bind(library, "cuptiActivityEnable", cupti.enable_activity);
   bind(library, "cuptiActivityEnableAndDump", cupti.enable_and_dump);
   bind(library, "cuptiActivityDisable", cupti.disable_activity);
+  bind(library, "cuptiActivitySetAttribute", cupti.set_attribute);
   bind(library, "cuptiActivityFlushAll", cupti.flush);
   bind(library, "cuptiActivityGetNextRecord", cupti.next_record);
   bind(library, "cuptiActivityGetNumDroppedRecords", cupti.dropped_records);

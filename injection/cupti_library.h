@@ -21,6 +21,7 @@ struct Cupti {
   decltype(&cuptiGetStreamIdEx) get_stream_id = nullptr;
   decltype(&cuptiGetGraphNodeId) get_graph_node_id = nullptr;
   decltype(&cuptiActivityRegisterCallbacks) register_buffers = nullptr;
+  decltype(&cuptiActivitySetAttribute) set_attribute = nullptr;
   decltype(&cuptiActivityEnable) enable_activity = nullptr;
   decltype(&cuptiActivityEnableAndDump) enable_and_dump = nullptr;
   decltype(&cuptiActivityDisable) disable_activity = nullptr;

@@ -7,15 +7,21 @@ add_library(streamcheck_command STATIC
   attach/remote.cpp
   attach/safe_point.cpp
   attach/target.cpp
+  check/ignore_file.cpp
+  check/rules.cpp
   commands/attach.cpp
+  commands/check.cpp
   commands/demo.cpp
+  commands/diff.cpp
   commands/doctor.cpp
   commands/env.cpp
   commands/explain.cpp
+  commands/export.cpp
   commands/files.cpp
   commands/report.cpp
   commands/run.cpp
   commands/try.cpp
+  commands/why.cpp
   launch/installation.cpp
   launch/probe.cpp
   launch/process.cpp
@@ -23,13 +29,17 @@ add_library(streamcheck_command STATIC
   launch/summary.cpp
   report/diagnosis_text.cpp
   report/ending.cpp
+  report/export.cpp
+  report/html.cpp
   report/job_text.cpp
   report/json.cpp
   report/make_report.cpp
+  report/page_timeline.cpp
   report/site_text.cpp
   report/terminal.cpp
   report/text.cpp
   report/timeline.cpp
+  report/verdict.cpp
   symbols/binary.cpp
   symbols/symbolize.cpp)
 target_link_libraries(streamcheck_command
@@ -39,6 +49,9 @@ set_source_files_properties(command_line.cpp PROPERTIES
   COMPILE_DEFINITIONS STREAMCHECK_VERSION="${PROJECT_VERSION}")
 file(GLOB pages CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/docs/causes/*.md")
 streamcheck_embed(streamcheck_command pages kPages ${pages})
+
+file(GLOB page CONFIGURE_DEPENDS report/page/*)
+streamcheck_embed(streamcheck_command page kPage ${page})
 
 add_executable(streamcheck allocation.cpp main.cpp)
 target_link_libraries(streamcheck PRIVATE streamcheck_command)

@@ -1,5 +1,7 @@
 #include "src/command_line.h"
 
+#include <fmt/format.h>
+
 #include <CLI/CLI.hpp>
 #include <iostream>
 
@@ -121,26 +123,96 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
   return run;
 }
 
-CLI::App* add_report(CLI::App& app, ReportOptions& options) {
-  CLI::App* report =
-      app.add_subcommand("report", "Show what overlapped, and why the rest did not.");
-  report
+CLI::App* add_reader(CLI::App& app, const char* name, const char* help, const char* example,
+                     ReadOptions& options, int most_traces) {
+  CLI::App* command = app.add_subcommand(name, help);
+  command
       ->add_option(
           "trace", options.traces,
-          "streamcheck, Nsight Systems or PyTorch profiler traces (default: the newest here)")
-      ->type_name("FILE");
+          "From streamcheck, Nsight Systems or the PyTorch profiler (default: the newest here)")
+      ->type_name("FILE")
+      ->expected(0, most_traces);
+  add_window(*command, options.window);
+  command->footer(fmt::format("Example:\n  streamcheck {} {}", name, example));
+  return command;
+}
+
+void add_format(CLI::App& command, std::string& format, const std::vector<std::string>& formats) {
+  command.add_option("--format", format, "The output's format")
+      ->check(CLI::IsMember(formats))
+      ->capture_default_str();
+}
+
+CLI::Option* add_output(CLI::App& command, std::string& output) {
+  return command.add_option("-o,--output", output, "Write to this file")->type_name("FILE");
+}
+
+CLI::App* add_report(CLI::App& app, ReportOptions& options) {
+  CLI::App* report = add_reader(app, "report", "Show what overlapped, and why the rest did not.",
+                                "--why-serialized --range step before.sqlite", options,
+                                CLI::detail::expected_max_vector_size);
   report->add_flag("--why-serialized", options.why_serialized,
                    "Name the causes and price their fixes");
-  report->add_option("--format", options.format, "The output's format")
-      ->check(CLI::IsMember({"text", "json"}))
-      ->capture_default_str();
-  report->add_option("-o,--output", options.output, "Write to this file")->type_name("FILE");
+  add_format(*report, options.format, {"text", "json", "html"});
+  add_output(*report, options.output);
   report->add_flag("--all", options.all, "Do not cut lists short");
   report->add_flag("--exact", options.exact,
                    "Replay a very long run whole, and not a sample of it");
-  add_window(*report, options.window);
-  report->footer("Example:\n  streamcheck report --why-serialized --range step before.sqlite");
   return report;
+}
+
+CLI::App* add_why(CLI::App& app, WhyOptions& options) {
+  CLI::App* why = add_reader(app, "why", "Say what one operation waited for.",
+                             "--kernel compute --with reduce", options, 1);
+  why->add_option("--op", options.op, "By its number, as the HTML report and export give it")
+      ->type_name("ID");
+  why->add_option("--kernel", options.kernel, "The launch of this kernel that waited longest")
+      ->type_name("NAME");
+  why->add_option("--with", options.with, "Say why it did not overlap with this one")
+      ->type_name("NAME|ID");
+  return why;
+}
+
+CLI::App* add_export(CLI::App& app, ExportOptions& options) {
+  CLI::App* command =
+      add_reader(app, "export", "Write a trace for Perfetto, or the overlap intervals as CSV.",
+                 "-o timeline.json", options, 1);
+  add_output(*command, options.output)->required();
+  add_format(*command, options.format, {"perfetto", "csv"});
+  return command;
+}
+
+CLI::App* add_diff(CLI::App& app, DiffOptions& options) {
+  CLI::App* diff = add_reader(app, "diff", "Compare two runs: did the fix work?",
+                              "before.sqlite after.sqlite", options, 2);
+  add_format(*diff, options.format, {"text", "json"});
+  return diff;
+}
+
+CLI::App* add_check(CLI::App& app, CheckOptions& options) {
+  CLI::App* check =
+      add_reader(app, "check", "Exit with 1 if a run is serialized, or breaks a rule.",
+                 "--range step --fail-on null-stream,any-host-sync", options, 1);
+  Criteria& criteria = options.criteria;
+  check
+      ->add_option("--fail-on", criteria.fail_on,
+                   "Causes; or any-null-stream, any-host-sync, any-pageable-copy")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("NAME,...");
+  const auto percent = [&](const char* name, const char* help, std::optional<double>& value) {
+    check->add_option_function<double>(
+             name, [&value](double given) { value = given; }, help)
+        ->check(CLI::Range(0.0, 100.0).description(""))
+        ->type_name("PERCENT");
+  };
+  percent("--max-gain", "Fail if fixes could save more", criteria.max_gain);
+  percent("--min-overlap", "Fail if less of a GPU's busy time has overlap", criteria.min_overlap);
+  check->add_flag("--paid-once", criteria.paid_once, "Count set-up costs too");
+  check->add_option("--ignore", options.ignore, "A list of what is intended")->type_name("FILE");
+  add_format(*check, options.format, {"text", "json", "sarif"});
+  add_output(*check, options.output);
+  return check;
 }
 
 void reject_unknown_command(const CLI::App& app, int argc, char** argv) {
@@ -174,6 +246,14 @@ int run_command_line(int argc, char** argv) {
   const CLI::App* trial = add_try(app, try_options);
   ReportOptions report_options;
   const CLI::App* report = add_report(app, report_options);
+  WhyOptions why_options;
+  const CLI::App* why = add_why(app, why_options);
+  DiffOptions diff_options;
+  const CLI::App* diff = add_diff(app, diff_options);
+  CheckOptions check_options;
+  const CLI::App* check = add_check(app, check_options);
+  ExportOptions export_options;
+  const CLI::App* exporter = add_export(app, export_options);
   std::string cause;
   CLI::App* explain = app.add_subcommand("explain", "Describe a cause, or list them all.");
   explain->add_option("cause", cause, "A cause or a limit")->type_name("NAME");
@@ -209,6 +289,10 @@ int run_command_line(int argc, char** argv) {
   if (*env) return env_command(env_options);
   if (*trial) return try_command(try_options);
   if (*report) return report_command(report_options);
+  if (*why) return why_command(why_options);
+  if (*diff) return diff_command(diff_options);
+  if (*check) return check_command(check_options);
+  if (*exporter) return export_command(export_options);
   if (*explain) return explain_command(cause);
   if (*demo) return demo_command();
   if (*doctor) return probe ? run_probe() : doctor_command();

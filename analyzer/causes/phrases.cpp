@@ -33,25 +33,32 @@ std::string awaited_phrase(const Model& model, const Constraint& constraint) {
 
 }  // namespace
 
-std::string work_phrase(const Model& model, WorkId id) {
+std::string work_name(const Model& model, WorkId id) {
   const Trace& trace = model.trace();
   const Operation& op = model.program.op(id);
-  const std::string stream = stream_name(trace, op.stream);
-  if (op.kind == OpKind::kKernel) {
-    return fmt::format("`{}` ({})", short_kernel_name(trace.names[trace.shapes[op.shape].name]),
-                       stream);
-  }
-  return fmt::format("the {} {} ({})", bytes_text(op.bytes),
-                     op.kind == OpKind::kCopy ? copy_noun(op.direction) : "memset", stream);
+  if (op.kind == OpKind::kKernel)
+    return short_kernel_name(trace.names[trace.shapes[op.shape].name]);
+  return fmt::format("{} {}", bytes_text(op.bytes),
+                     op.kind == OpKind::kCopy ? copy_noun(op.direction) : "memset");
+}
+
+std::string work_phrase(const Model& model, WorkId id) {
+  const Operation& op = model.program.op(id);
+  const std::string name = work_name(model, id);
+  return fmt::format("{} ({})", op.kind == OpKind::kKernel ? "`" + name + "`" : "the " + name,
+                     stream_name(model.trace(), op.stream));
+}
+
+std::string_view call_name(const Model& model, StepId id) {
+  const Step& step = model.program.steps[id];
+  const Site* site = site_of(model, step);
+  if (site != nullptr && !site->api.empty()) return site->api;
+  return step.call ? plain_api_name(model.trace().names[model.trace().calls[step.call].name]) : "";
 }
 
 std::string call_phrase(const Model& model, StepId id) {
-  const Step& step = model.program.steps[id];
-  if (!step.call) return "a call before the window";
-  const Site* site = site_of(model, step);
-  const std::string& recorded = model.trace().names[model.trace().calls[step.call].name];
-  return fmt::format("`{}`", site != nullptr && !site->api.empty() ? std::string_view(site->api)
-                                                                   : plain_api_name(recorded));
+  return model.program.steps[id].call ? fmt::format("`{}`", call_name(model, id))
+                                      : "a call before the window";
 }
 
 std::string held_work_sentence(const Model& model, WorkId id) {

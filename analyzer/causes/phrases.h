@@ -13,8 +13,11 @@ namespace streamcheck {
 
 // "`compute` (stream 14)", "a 4 MiB upload (default stream)".
 std::string work_phrase(const Model& model, WorkId id);
+// The same without its stream or quotes: "compute", "4 MiB upload".
+std::string work_name(const Model& model, WorkId id);
 // "`cudaFree`": the name that the user wrote, where the stack shows it.
 std::string call_phrase(const Model& model, StepId id);
+std::string_view call_name(const Model& model, StepId id);
 
 // When the work was issued and started, and the chain of what it waited for.
 std::string held_work_sentence(const Model& model, WorkId id);

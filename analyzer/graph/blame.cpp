@@ -73,11 +73,12 @@ Blame::Blame(const Model& model) : model_(model), since_(model.program.work.size
   }
 }
 
-std::vector<Slice> Blame::slices(WorkId id) const {
+std::vector<Slice> Blame::slices(WorkId id, std::size_t most_calls) const {
   const Program& program = model_.program;
   const Ns issued = host_part_ends(model_, id);
   std::vector<StepId> steps;
-  for (StepId step = program.work[id].step; step && program.steps[step].end > since_[id];
+  for (StepId step = program.work[id].step;
+       step && program.steps[step].end > since_[id] && steps.size() < most_calls;
        step = program.steps[step].previous) {
     steps.push_back(step);
   }
@@ -87,6 +88,19 @@ std::vector<Slice> Blame::slices(WorkId id) const {
     host_slices(model_, step, since_[id], issued, keep);
   gpu_slices(model_, id, since_[id], keep);
   return slices;
+}
+
+Slice Blame::main_slice(WorkId id) const {
+  constexpr std::size_t kCallsLookedAt = 12;
+  const Constraint& last = model_.observed.last[id];
+  Slice main{since_[id], since_[id], last.reason, last.via, last.work};
+  for (const Slice& slice : slices(id, kCallsLookedAt)) {
+    if (slice.reason != Reason::kLatency && slice.end - slice.start > main.end - main.start)
+      main = slice;
+  }
+  if (main.step && !main.work && main.reason >= Reason::kSync && main.reason < Reason::kIssue)
+    main.work = model_.observed.steps.get(main.step).work;
+  return main;
 }
 
 Blame::Totals Blame::totals() const {

@@ -5,6 +5,7 @@
 // has exactly one owner.
 
 #include <array>
+#include <cstdint>
 #include <vector>
 
 #include "analyzer/graph/model.h"
@@ -26,7 +27,10 @@ class Blame {
   Ns waiting_since(WorkId id) const { return since_[id]; }
   // In order of time, with no gap and no overlap. It walks the host's calls, so it is for a few
   // pieces of work; totals() is for all.
-  std::vector<Slice> slices(WorkId id) const;
+  std::vector<Slice> slices(WorkId id, std::size_t most_calls = SIZE_MAX) const;
+  // The slice that has most of the wait, looking back only a few calls. For work that hardly waited
+  // it is what let the work go. A call that waited is given with the work that it waited for.
+  Slice main_slice(WorkId id) const;
 
   struct Totals {
     std::array<Ns, kReasonCount> by_reason{};  // summed over streams, so it can exceed the window

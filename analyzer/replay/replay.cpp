@@ -52,6 +52,7 @@ class Simulation {
   Simulation(const Model& model, const Edits& edits, const ReplayOptions& options)
       : model_(model),
         use_from_(options.use_from),
+        times_(options.with_times ? model.program.work.size() : 0),
         costs_(model, edits, options),
         graph_(wire(model.program, edits, options.estimate)),
         outputs_(graph_),
@@ -76,7 +77,7 @@ class Simulation {
         arrive();
       }
     }
-    Replay result{.length = end_, .use_length = end_ - use_since_};
+    Replay result{.length = end_, .use_length = end_ - use_since_, .times = std::move(times_)};
     for (const ResourceId id : queues_.ids()) result.use.add(contention_.use(id));
     return result;
   }
@@ -121,6 +122,10 @@ class Simulation {
     }
   }
 
+  bool is_timed(NodeId id) const {
+    return !times_.empty() && graph_.nodes[id].kind == NodeKind::kWork;
+  }
+
   Demand demand(NodeId id) const {
     const Node& node = graph_.nodes[id];
     if (node.kind == NodeKind::kWork)
@@ -159,6 +164,7 @@ class Simulation {
     const auto length = static_cast<double>(costs_.length(graph_.nodes[id]) + delay);
     queues_[wanted.resource].running.push(
         {contention_.clock(wanted.resource, now_) + length, id, wanted});
+    if (is_timed(id)) times_[graph_.nodes[id].work()].first = now_ + delay;
     release(id, now_ + delay, /*at_start=*/true);
   }
 
@@ -169,6 +175,7 @@ class Simulation {
     const NodeId id = queue.running.top().id;
     contention_.finish(queue.running.top().demand, now_);
     queue.running.pop();
+    if (is_timed(id)) times_[graph_.nodes[id].work()].second = now_;
     release(id, now_, /*at_start=*/false);
 
     const bool is_engine = model_.resources.all()[resource].kind == ResourceKind::kCopyEngine;
@@ -194,6 +201,7 @@ class Simulation {
 
   const Model& model_;
   WorkId use_from_;
+  Table<WorkId, std::pair<Ns, Ns>> times_;
   Costs costs_;
   Graph graph_;
   Outputs outputs_;

@@ -11,13 +11,16 @@ namespace streamcheck {
 struct ReplayOptions {
   Estimate estimate = Estimate::kLow;
   bool without_recorder = false;  // leaves out what the recording tool is estimated to have cost
-  WorkId use_from{};              // resource use is counted from the start of this work, if any
+  bool with_times = false;
+  WorkId use_from{};  // resource use is counted from the start of this work, if any
 };
 
 struct Replay {
   Ns length = 0;
   Table<ResourceId, Contention::Use> use{};
   Ns use_length = 0;
+  // With `with_times`: when each piece of work starts and ends.
+  Table<WorkId, std::pair<Ns, Ns>> times{};
 };
 
 Replay replay(const Model& model, const Edits& edits, const ReplayOptions& options);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "analyzer/window.h"
+#include "src/check/rules.h"
 #include "trace/output_name.h"
 
 namespace streamcheck {
@@ -50,16 +51,46 @@ struct TryOptions {
 };
 int try_command(const TryOptions& options);
 
-struct ReportOptions {
+// What the commands that read traces share.
+struct ReadOptions {
   std::vector<std::string> traces{};
+  WindowRequest window{};
+};
+
+struct ReportOptions : ReadOptions {
   bool why_serialized = false;
   bool all = false;
   bool exact = false;
   std::string format = "text";
   std::string output{};
-  WindowRequest window{};
 };
 int report_command(const ReportOptions& options);
+
+struct WhyOptions : ReadOptions {
+  std::string op{};
+  std::string kernel{};
+  std::string with{};
+};
+int why_command(const WhyOptions& options);
+
+struct ExportOptions : ReadOptions {
+  std::string format{};  // by default, by the output's extension
+  std::string output{};
+};
+int export_command(const ExportOptions& options);
+
+struct DiffOptions : ReadOptions {
+  std::string format = "text";
+};
+int diff_command(const DiffOptions& options);
+
+struct CheckOptions : ReadOptions {
+  Criteria criteria{};
+  std::string ignore{};
+  std::string format = "text";
+  std::string output{};
+};
+int check_command(const CheckOptions& options);
 
 // An empty name lists them all.
 int explain_command(const std::string& cause);

@@ -42,7 +42,8 @@ int demo_command() {
     trace = installation_root() / "share/streamcheck/demo.sqlite";
   }
   log_info("streamcheck report --why-serialized --range work");
-  return report_command({.traces = {trace}, .why_serialized = true, .window = {.range = "work"}});
+  return report_command(
+      {{.traces = {trace}, .window = {.range = "work"}}, /*why_serialized=*/true});
 }
 
 }  // namespace streamcheck

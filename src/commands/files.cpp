@@ -1,5 +1,6 @@
 #include "src/commands/files.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <system_error>
@@ -30,28 +31,33 @@ bool is_recording(const fs::path& path) {
   }
 }
 
-fs::path newest_here() {
-  std::pair<fs::file_time_type, fs::path> newest{fs::file_time_type::min(), {}};
+}  // namespace
+
+std::vector<std::string> newest_here(std::size_t count) {
+  std::vector<std::pair<fs::file_time_type, fs::path>> files;
   for (const fs::directory_entry& entry : fs::directory_iterator(".")) {
     std::error_code ignored;
-    if (!entry.is_regular_file(ignored)) continue;
-    const std::pair found{entry.last_write_time(ignored), entry.path().filename()};
-    if (found > newest && is_recording(found.second)) newest = found;
+    if (entry.is_regular_file(ignored))
+      files.emplace_back(entry.last_write_time(ignored), entry.path().filename());
   }
-  if (newest.second.empty()) {
-    throw Error("there is no streamcheck trace in this folder",
+  std::ranges::sort(files, std::greater());
+  std::vector<std::string> newest;
+  for (const auto& [time, path] : files) {
+    if (newest.size() < count && is_recording(path)) newest.insert(newest.begin(), path);
+  }
+  if (newest.size() < count) {
+    throw Error(newest.empty() ? "there is no streamcheck trace in this folder"
+                               : "there is only one streamcheck trace in this folder",
                 "name a trace, or record one: streamcheck run ./myapp");
   }
-  log_info("reading " + newest.second.string());
-  return newest.second;
+  for (const std::string& name : newest) log_info("reading " + name);
+  return newest;
 }
-
-}  // namespace
 
 std::vector<fs::path> choose_traces(const std::vector<std::string>& given,
                                     const std::string& output) {
   std::vector<fs::path> named(given.begin(), given.end());
-  if (named.empty()) named.push_back(newest_here());
+  if (named.empty()) named.emplace_back(newest_here(1).front());
   std::vector<fs::path> traces;
   for (const fs::path& path : named) {
     const std::vector<fs::path> files =

@@ -9,6 +9,9 @@
 
 namespace streamcheck {
 
+// The newest recordings in the current folder, the oldest of them first. Throws if there are fewer.
+std::vector<std::string> newest_here(std::size_t count);
+
 // The given files, or else the newest trace in the current folder. A run that was cut off before
 // it could gather its parts stands for those. Throws if `output` is one of them.
 std::vector<std::filesystem::path> choose_traces(const std::vector<std::string>& given,

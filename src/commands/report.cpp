@@ -1,5 +1,6 @@
 #include "src/commands/commands.h"
 #include "src/commands/files.h"
+#include "src/report/html.h"
 #include "src/report/job_text.h"
 #include "src/report/json.h"
 #include "src/report/make_report.h"
@@ -10,15 +11,17 @@ namespace streamcheck {
 int report_command(const ReportOptions& options) {
   const std::vector<std::filesystem::path> traces = choose_traces(options.traces, options.output);
   const Terminal terminal = Terminal::detect(options.output.empty());
+  const bool html = options.format == "html";
   const bool json = options.format == "json";
   try {
     const auto report = make_report(traces, {.window = options.window,
-                                             .with_diagnosis = options.why_serialized,
+                                             .with_diagnosis = options.why_serialized || html,
                                              .exact = options.exact});
-    write_result(json ? json_report(*report) : text_report(*report, terminal, options.all),
-                 options.output);
+    if (html) write_result(html_report(*report), options.output);
+    if (json) write_result(json_report(*report), options.output);
+    if (!html && !json) write_result(text_report(*report, terminal, options.all), options.output);
   } catch (const NothingToReport& nothing) {
-    if (const Ending& ending = nothing.ending(); !ending.empty()) {
+    if (const Ending& ending = nothing.ending(); !ending.empty() && !html) {
       write_result(json ? json_report(ending) : ending_text(ending, terminal, options.all),
                    options.output);
     }

@@ -6,9 +6,9 @@
 #include <cmath>
 #include <ranges>
 
-#include "analyzer/statistics.h"
 #include "analyzer/wording.h"
 #include "src/report/site_text.h"
+#include "src/report/verdict.h"
 #include "src/settings.h"
 
 namespace streamcheck {
@@ -16,64 +16,11 @@ namespace {
 
 constexpr std::size_t kMostFindings = 5;
 constexpr std::size_t kMostSites = 3;
-// A range narrower than this share of the window is shown as one figure.
-constexpr double kNarrowRange = 0.05;
-
-// What gains are measured against: the window, or one step of the steady state.
-class Scale {
- public:
-  explicit Scale(Ns length, Int steps = 1) : length_(length), steps_(steps) {}
-
-  bool is_range(const Gain& gain) const {
-    return share(gain.most() - gain.least(), length_) > kNarrowRange;
-  }
-
-  // "about 23.8 ms (75%)"
-  std::string saving(const Gain& gain, bool upper_bound) const {
-    if (is_range(gain)) {
-      return fmt::format("{} to {}{} ({} to {})", time(gain.least()), time(gain.most()), unit(),
-                         percent(gain.least()), percent(gain.most()));
-    }
-    const bool at_most = upper_bound || 2 * gain.low < gain.most();
-    const Ns figure = at_most ? gain.most() : gain.low;
-    return fmt::format("{} {}{} ({})", at_most ? "at most" : "about", time(figure), unit(),
-                       percent(figure));
-  }
-
-  // "this from 31.8 ms to about 8.0 ms (4.0x)"
-  std::string change(const Gain& gain) const {
-    const auto speed_up = [&](Ns saved) { return share(length_, left(saved)); };
-    const std::string before =
-        fmt::format("{} from {} to ", steps_ > 1 ? "a step" : "this", time(length_));
-    if (!is_range(gain))
-      return before + fmt::format("about {} ({:.1f}x)", time(left(gain.low)), speed_up(gain.low));
-    return before + fmt::format("between {} and {} ({:.1f}x to {:.1f}x)", time(left(gain.least())),
-                                time(left(gain.most())), speed_up(gain.least()),
-                                speed_up(gain.most()));
-  }
-
-  std::string time(Ns total) const { return duration_text(total / steps_); }
-
- private:
-  Ns left(Ns saved) const { return std::max<Ns>(1, length_ - saved); }
-  std::string percent(Ns part) const { return percent_text(std::min(part, length_), length_); }
-  std::string_view unit() const { return steps_ > 1 ? " a step" : ""; }
-
-  Ns length_;
-  Int steps_;
-};
 
 class Writer {
  public:
   Writer(const Report& report, const Diagnosis& diagnosis, const Terminal& terminal, bool all)
-      : report_(report),
-        diagnosis_(diagnosis),
-        terminal_(terminal),
-        all_(all),
-        whole_(report.window.length()),
-        steady_(report.steady_focus() != nullptr
-                    ? Scale(report.steady_focus()->length(), report.step_count())
-                    : whole_) {}
+      : report_(report), diagnosis_(diagnosis), terminal_(terminal), all_(all) {}
 
   std::string run() && {
     std::vector<const Finding*> decisive;
@@ -83,7 +30,7 @@ class Writer {
       auto& aside = finding.elsewhere.empty() ? set_up : elsewhere;
       (diagnosis_.sets_verdict(finding) ? decisive : aside).push_back(&finding);
     }
-    text_ += terminal_.bold(terminal_.wrap("", verdict(decisive, !set_up.empty())));
+    text_ += terminal_.bold(terminal_.wrap("", verdict_text(report_)));
     // With no lasting fault to name, the limit is the answer to why nothing overlaps.
     const bool limit_first =
         !diagnosis_.serialized || std::ranges::all_of(diagnosis_.findings, &Finding::paid_once);
@@ -106,46 +53,6 @@ class Writer {
   }
 
  private:
-  std::string verdict(const std::vector<const Finding*>& findings, bool has_set_up) const {
-    if (!diagnosis_.serialized) {
-      return fmt::format("Nothing to gain{}{}: {}.", has_set_up ? " in the steady state" : "",
-                         report_.files.size() > 1 ? " for this trace" : "",
-                         findings.empty() ? "no fix that streamcheck can check would save even 1%"
-                                          : "all fixes together would save " +
-                                                steady_.saving(diagnosis_.decisive, true));
-    }
-    const bool bound = std::ranges::any_of(
-        findings, [](const Finding* finding) { return finding->advice.upper_bound; });
-    return fmt::format(
-        "Serialized. Fixing the {} below {} take {}.",
-        findings.size() == 1 ? "finding" : fmt::format("{} findings", findings.size()),
-        bound ? "could at best" : "should", steady_.change(diagnosis_.decisive));
-  }
-
-  std::string saving(const Finding& finding) const {
-    if (!finding.elsewhere.empty())
-      return fmt::format("about {} in {}", duration_text(finding.gain.low), finding.elsewhere);
-    const Scale& scale = finding.paid_once ? whole_ : steady_;
-    const bool bound = finding.advice.upper_bound;
-    if (!finding.hidden_by.empty()) {
-      return fmt::format(
-          "{}, but only if {} is fixed too; alone, {}", scale.saving(finding.marginal, bound),
-          (finding.hidden_by == finding.cause ? "the other " : "") + std::string(finding.hidden_by),
-          finding.gain.most() > 0 ? scale.time(finding.gain.most()) : "nothing");
-    }
-    std::string text = scale.saving(finding.gain, bound);
-    if (finding.paid_once) {
-      text += ", once";
-    } else if (const Int steps = std::ssize(report_.window.steps); steps > 1) {
-      text += fmt::format(", or {} a step", duration_text(finding.gain.low / steps));
-    }
-    if (finding.gain_without_recorder) {
-      text += fmt::format("; about {} when not being recorded",
-                          scale.time(*finding.gain_without_recorder));
-    }
-    return text;
-  }
-
   void add_sites(const Finding& finding) {
     const std::size_t most = all_ ? finding.sites.size() : kMostSites;
     for (const SiteUse& use : finding.sites | std::views::take(most)) {
@@ -169,7 +76,7 @@ class Writer {
     add_sites(finding);
     if (report_.files.size() > 1)
       text_ += fmt::format("   seen in:  {} of {} traces\n", finding.traces, report_.files.size());
-    text_ += terminal_.wrap("   saves:    ", saving(finding));
+    text_ += terminal_.wrap("   saves:    ", saving_text(report_, finding));
     text_ += terminal_.wrap("   evidence: ",
                             advice.evidence + (advice.inferred ? " (Inferred from timing.)" : ""));
     text_ += terminal_.wrap("   fix:      ", advice.fix);
@@ -219,8 +126,7 @@ class Writer {
   const Diagnosis& diagnosis_;
   const Terminal& terminal_;
   bool all_;
-  Scale whole_;
-  Scale steady_;
+
   std::string text_;
   std::size_t shown_ = 0;
   bool lacks_lines_ = false;

@@ -77,6 +77,7 @@ Json concurrency_json(Json json, const Concurrency& figures) {
                {"copies", figures.copies},
                {"memsets", figures.memsets},
                {"busy_ns", figures.busy},
+               {"overlap_ns", figures.overlapped},
                {"kernel_kernel_ns", figures.kernel_kernel},
                {"copy_kernel_ns", figures.copy_kernel},
                {"copy_copy_ns", figures.copy_copy},

@@ -32,21 +32,8 @@ std::string program_name(const Report& report) {
 
 std::string heading(const Report& report, const Terminal& terminal) {
   const Overlap& overlap = report.overlap;
-  WorkCounts all;
-  for (const DeviceOverlap& device : overlap.devices) {
-    all.kernels += device.kernels;
-    all.copies += device.copies;
-  }
-  const std::string& gpu = report.trace.devices[overlap.devices.front().device].name;
   const Ns length = report.window.length();
-  std::string text = terminal.bold(terminal.wrap(
-      "",
-      fmt::format("{} on {}{}: {}, {}{}, {}", program_name(report),
-                  overlap.devices.size() > 1 ? fmt::format("{} x ", overlap.devices.size()) : "",
-                  gpu.empty() ? "unnamed GPU" : gpu, duration_text(length),
-                  count_text(all.kernels, "kernel"),
-                  all.copies > 0 ? ", " + count_text(all.copies, "copy", "copies") : "",
-                  count_text(std::ssize(overlap.streams), "stream"))));
+  std::string text = terminal.bold(terminal.wrap("", title_text(report)));
   if (const std::vector<Ns>& steps = report.window.steps; steps.size() > 1) {
     text += terminal.wrap(
         "", fmt::format("{} of '{}', the median taking {}", count_text(std::ssize(steps), "step"),
@@ -147,6 +134,23 @@ std::string overlap_tables(const Report& report, const Terminal& terminal, bool 
 }
 
 }  // namespace
+
+std::string title_text(const Report& report) {
+  const Overlap& overlap = report.overlap;
+  WorkCounts all;
+  for (const DeviceOverlap& device : overlap.devices) {
+    all.kernels += device.kernels;
+    all.copies += device.copies;
+  }
+  const std::string& gpu = report.trace.devices[overlap.devices.front().device].name;
+  const Ns length = report.window.length();
+  return fmt::format("{} on {}{}: {}, {}{}, {}", program_name(report),
+                     overlap.devices.size() > 1 ? fmt::format("{} x ", overlap.devices.size()) : "",
+                     gpu.empty() ? "unnamed GPU" : gpu, duration_text(length),
+                     count_text(all.kernels, "kernel"),
+                     all.copies > 0 ? ", " + count_text(all.copies, "copy", "copies") : "",
+                     count_text(std::ssize(overlap.streams), "stream"));
+}
 
 std::string text_report(const Report& report, const Terminal& terminal, bool all) {
   std::string text = ranks_text(report, terminal, all) + heading(report, terminal);

@@ -31,8 +31,11 @@ std::string_view cell(const StreamUse& use, Ns from, Ns to, const Glyphs& glyphs
 }  // namespace
 
 std::string draw_timeline(const Report& report, const Terminal& terminal) {
+  const SteadyState* steady = report.steady_focus();
   std::vector<const StreamUse*> rows;
-  for (const StreamUse& use : report.overlap.streams) rows.push_back(&use);
+  for (const StreamUse& use : report.overlap.streams) {
+    if (steady == nullptr || use.busy.within(steady->from, steady->until) > 0) rows.push_back(&use);
+  }
   // The default stream matters however little runs on it.
   std::ranges::stable_sort(rows, std::greater(), [&](const StreamUse* use) {
     return std::pair(report.trace.streams[use->stream].kind == StreamKind::kLegacy,
@@ -47,7 +50,6 @@ std::string draw_timeline(const Report& report, const Terminal& terminal) {
   label_width = std::min(label_width, kLongestLabel);
   const auto cells = static_cast<Ns>(terminal.width - label_width - 4);
   const Glyphs glyphs = terminal.unicode ? Glyphs{"█", "▒"} : Glyphs{"#", "="};
-  const SteadyState* steady = report.steady_focus();
   const Ns from = steady != nullptr ? steady->from + steady->mean_step() * (steady->steps / 2) : 0;
   const Ns length = steady != nullptr
                         ? steady->mean_step() * std::min(kStepsDrawn, steady->steps / 2)

@@ -128,7 +128,8 @@ def test_ctrl_c_ends_the_window_and_keeps_the_trace(stand_in):
 
 def test_being_armed_opens_no_socket_and_makes_no_file(stand_in):
     with serving(*ARMED, microseconds=0) as pid:
-        (control,) = [path for path in Path(f"/proc/{pid}/fd").iterdir() if int(path.name) > 2]
+        (control,) = [path for path in Path(f"/proc/{pid}/fd").iterdir()
+                      if not os.readlink(path).startswith("pipe:")]
         assert os.readlink(control).startswith("/memfd:")
         assert control.stat().st_mode & 0o777 == 0o600
 

@@ -157,6 +157,11 @@ using namespace stand_in;
 
 CUptiResult cuptiSetThreadIdType(CUpti_ActivityThreadIdType /*type*/) { return CUPTI_SUCCESS; }
 
+CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute /*attr*/, std::size_t* /*valueSize*/,
+                                      void* /*value*/) {
+  return CUPTI_SUCCESS;
+}
+
 CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc funcBufferRequested,
                                            CUpti_BuffersCallbackCompleteFunc funcBufferCompleted) {
   const std::scoped_lock lock(state().mutex);

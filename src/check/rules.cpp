@@ -1,0 +1,125 @@
+#include "src/check/rules.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "analyzer/statistics.h"
+#include "analyzer/wording.h"
+#include "src/report/verdict.h"
+#include "trace/error.h"
+
+namespace streamcheck {
+namespace {
+
+struct Ban {
+  std::string_view name;
+  std::string_view deed;
+  bool (*is_broken_by)(const Program&, const Step&);
+};
+
+constexpr std::array kBans{Ban{"any-null-stream", "used the legacy default stream",
+                               [](const Program& program, const Step& step) {
+                                 return step.stream && program.trace->streams[step.stream].kind ==
+                                                           StreamKind::kLegacy;
+                               }},
+                           Ban{"any-host-sync", "made the host wait for the GPU",
+                               [](const Program& /*program*/, const Step& step) {
+                                 return step.stall == Reason::kSync || step.kind == CallKind::kCopy;
+                               }},
+                           Ban{"any-pageable-copy", "copied pageable memory",
+                               [](const Program& program, const Step& step) {
+                                 return std::ranges::any_of(step.work(), [&](WorkId id) {
+                                   return program.op(id).host_memory == MemoryKind::kPageable;
+                                 });
+                               }}};
+
+void apply(const Ban& ban, const Report& report, IgnoreFile& ignored,
+           std::vector<Violation>& violations) {
+  const Program& program = report.model->program;
+  std::map<SiteId, Int> calls;
+  for (const Step& step : program.steps) {
+    if (step.call && ban.is_broken_by(program, step)) ++calls[report.trace.calls[step.call].site];
+  }
+  for (const auto& [id, count] : calls) {
+    const std::optional<Site> site = id ? std::optional(report.trace.sites[id]) : std::nullopt;
+    if (!ignored.covers(ban.name, site.value_or(Site())))
+      violations.push_back(
+          {std::string(ban.name), fmt::format("{} {}", count_text(count, "call"), ban.deed), site});
+  }
+}
+
+// The first of its sites that is not ignored. A finding without sites has one that is empty.
+std::optional<Site> unintended_site(const Report& report, const Finding& finding,
+                                    IgnoreFile& ignored) {
+  std::optional<Site> first;
+  if (finding.sites.empty() && !ignored.covers(finding.cause, {})) first.emplace();
+  for (const SiteUse& use : finding.sites) {
+    if (!ignored.covers(finding.cause, report.trace.sites[use.site]) && !first)
+      first = report.trace.sites[use.site];
+  }
+  return first;
+}
+
+}  // namespace
+
+std::vector<std::string_view> rule_names() {
+  std::vector<std::string_view> names;
+  for (const Cause* cause : all_causes()) names.push_back(cause->name);
+  for (const Ban& ban : kBans) names.push_back(ban.name);
+  return names;
+}
+
+std::vector<Violation> find_violations(const Report& report, Criteria criteria,
+                                       IgnoreFile& ignored) {
+  const Diagnosis& diagnosis = *report.diagnosis;
+  const auto forbids = [&](std::string_view name) {
+    return std::ranges::find(criteria.fail_on, name) != criteria.fail_on.end();
+  };
+  if (!report.trace.evidence.stream_flags && (forbids("null-stream") || forbids("any-null-stream")))
+    throw Error("the default stream cannot be checked: this trace does not say which it is",
+                "record with `streamcheck run`");
+  if (criteria.fail_on.empty() && !criteria.max_gain && !criteria.min_overlap)
+    criteria.max_gain = 100 * kWorthFixing;
+
+  std::vector<const Finding*> counted;
+  std::vector<Violation> candidates;
+  for (const Finding& finding : diagnosis.findings) {
+    const std::optional<Site> site = unintended_site(report, finding, ignored);
+    if (!site || !finding.fix || !(criteria.paid_once || diagnosis.sets_verdict(finding))) continue;
+    counted.push_back(&finding);
+    candidates.push_back(
+        {std::string(finding.cause),
+         finding.advice.headline + "; fixing it saves " + saving_text(report, finding),
+         site == Site() ? std::nullopt : site});
+  }
+  std::vector<Violation> violations;
+  const Ns length = criteria.paid_once ? report.window.length() : diagnosis.steady_length;
+  const Ns gain = criteria.max_gain ? joint_gain(*report.model, counted).most() : 0;
+  if (criteria.max_gain && 100 * share(gain, length) > *criteria.max_gain) {
+    violations.push_back({"max-gain", fmt::format("fixes could save {}, and {}% is allowed",
+                                                  percent_text(std::min(gain, length), length),
+                                                  *criteria.max_gain)});
+  } else {
+    std::erase_if(candidates, [&](const Violation& violation) { return !forbids(violation.rule); });
+  }
+  violations.insert(violations.end(), candidates.begin(), candidates.end());
+
+  for (const JobDevice& device : report.job.devices) {
+    if (criteria.min_overlap &&
+        100 * share(device.overlapped, device.busy) < *criteria.min_overlap) {
+      violations.push_back(
+          {"min-overlap",
+           fmt::format("work overlaps for {} of GPU {}'s busy time, and {}% is required",
+                       percent_text(device.overlapped, device.busy), device.device.number,
+                       *criteria.min_overlap)});
+    }
+  }
+  for (const Ban& ban : kBans) {
+    if (forbids(ban.name)) apply(ban, report, ignored, violations);
+  }
+  return violations;
+}
+
+}  // namespace streamcheck
