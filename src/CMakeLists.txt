@@ -50,7 +50,7 @@ set_source_files_properties(command_line.cpp PROPERTIES
 file(GLOB pages CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/docs/causes/*.md")
 streamcheck_embed(streamcheck_command pages kPages ${pages})
 
-file(GLOB page CONFIGURE_DEPENDS report/page/*)
+file(GLOB page CONFIGURE_DEPENDS report/page/*.html report/page/*.css report/page/*.js)
 streamcheck_embed(streamcheck_command page kPage ${page})
 
 add_executable(streamcheck allocation.cpp main.cpp)

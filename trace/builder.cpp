@@ -188,7 +188,8 @@ Trace TraceBuilder::finish(const Evidence& evidence) && {
   }
   for (const auto& [what, count] : lost_) warn("lost: " + std::to_string(count) + " " + what);
   for (const auto& [why, count] : rejected_) {
-    warn(std::to_string(count) + " records were left out because " + why);
+    warn(std::to_string(count) + (count == 1 ? " record was" : " records were") +
+         " left out: " + why);
   }
   add_unrecorded(link(trace_, std::move(links_)), sites);
   for (Call& call : trace_.calls) renumber(call.site, sites);
@@ -211,6 +212,7 @@ bool TraceBuilder::timed(Ns start, Ns duration) {
 }
 
 void TraceBuilder::add_work(const WorkRow& row, Operation op) {
+  if (row.start == 0 && row.duration == 0) return reject("they have no times");
   if (!timed(row.start, row.duration)) return;
   op.start = row.start;
   op.end = row.start + row.duration;

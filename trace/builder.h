@@ -53,7 +53,7 @@ class TraceBuilder {
   void expect(Int calls, Int operations);
   StackRows& stacks() { return stacks_; }
   void warn(std::string warning) { trace_.warnings.push_back(std::move(warning)); }
-  // Counts a record that was left out. `why` completes "records were left out because".
+  // Counts a record that was left out. `why` is about all such records.
   void reject(std::string_view why) { ++rejected_[std::string(why)]; }
 
   Trace finish(const Evidence& evidence) &&;

@@ -36,7 +36,9 @@ void host_slices(const Model& model, StepId id, Ns from, Ns to, Visit visit) {
   cut.until(recorder, Reason::kHostTime, id);
   cut.until(loading, Reason::kRecorder, id);
   cut.until(step.start, Reason::kLazyLoad, id);
-  cut.until(step.start + step.head, Reason::kCallCost, id);
+  // Staging a pageable copy is the call's own work, but the memory's fault.
+  cut.until(step.start + step.head,
+            step.stall == Reason::kPageable ? step.stall : Reason::kCallCost, id);
   cut.until(step.end - step.tail, step.stall, step.wait == Wait::kOtherCall ? step.other : id);
   cut.until(step.end, Reason::kCallCost, id);
 }

@@ -158,9 +158,12 @@ class Builder {
         threads_.push_back(fmt::format("thread {}", report_.trace.threads[step.thread].number));
       const SiteId site = report_.trace.calls[step.call].site;
       if (site && !places[site]) places[site] = text(site_text(report_.trace.sites[site]));
+      // A wait after the last work holds nothing up, and should not draw the eye.
+      const bool holds_up = (step.blocked() > 0 || step.stall == Reason::kPageable) &&
+                            step.first_work.value < program_.work.size();
       rows.push_back({id.value, lane->second, text(std::string(call_name(model_, id))), step.start,
                       step.end - step.start,
-                      static_cast<int>(step.blocked() > 0 ? step.stall : Reason::kNone),
+                      static_cast<int>(holds_up ? step.stall : Reason::kNone),
                       site ? places[site].value_or(0) : text("")});
     }
     if (skipped)

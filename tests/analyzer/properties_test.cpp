@@ -113,7 +113,7 @@ RC_GTEST_PROP(Overlap, AgreesWithCountingEachMicrosecond, (const Actions& action
   Scenario run;
   run.kernel(kNullStream, {.length = 1us});
   for (const auto& [what, stream, unused, start, length] : actions) {
-    const GpuWork work{.start = start * 1us, .length = length % 32 * 1us};
+    const GpuWork work{.start = (start + 1) * 1us, .length = length % 32 * 1us};
     what % 2 == 0 ? run.kernel(stream % 8, work) : run.upload(stream % 8, work);
   }
   const Trace trace = run.trace();

@@ -51,7 +51,8 @@ class Collector {
 // Empty if a writer is waiting for the file: it lets no new reader in.
 std::optional<Database> open_again(const Database& db) {
   try {
-    Database second(sqlite3_db_filename(db.handle(), "main"), Database::Access::kRead);
+    Database second(sqlite3_db_filename(db.handle(), "main"),
+                    db.immutable() ? Database::Access::kRead : Database::Access::kReadAgain);
     second.execute("PRAGMA busy_timeout = 0; BEGIN");
     second.integer("PRAGMA user_version");
     return second;

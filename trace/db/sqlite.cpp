@@ -3,7 +3,10 @@
 #include <sqlite3.h>
 
 #include <algorithm>
+#include <fstream>
 #include <system_error>
+
+#include "trace/hex.h"
 
 namespace streamcheck {
 namespace {
@@ -21,6 +24,23 @@ constexpr int kPrimaryCodeMask = 0xff;
     message += " (" + std::generic_category().message(system) + ")";
   }
   throw SqliteError(message, code);
+}
+
+// Even reading a database in WAL mode makes two files beside it, and fails in a read-only folder.
+// If it has no log, nobody is writing it, and it can be read as a plain file.
+bool is_settled_wal(const std::string& path) {
+  constexpr int kVersionAt = 18;
+  constexpr int kWal = 2;
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(path, ignored) &&
+         !std::filesystem::exists(path + "-wal", ignored) &&
+         std::ifstream(path, std::ios::binary).seekg(kVersionAt).get() == kWal;
+}
+
+std::string immutable_uri(const std::string& path) {
+  std::string uri = "file://";
+  for (const unsigned char letter : path) uri += letter == '/' ? "/" : "%" + to_hex({&letter, 1});
+  return uri + "?immutable=1";
 }
 
 void check(int status, sqlite3_stmt* statement) {
@@ -84,18 +104,25 @@ void Statement::bind(int index, std::string_view value) {
 Database::Database(const std::filesystem::path& path, Access access)
     : db_(nullptr, sqlite3_close_v2) {
   const int mode =
-      access == Access::kRead ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
+      access != Access::kWrite ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
   sqlite3* opened = nullptr;
   // An absolute path cannot be mistaken for a `file:` URI or for `:memory:`.
-  const int status = sqlite3_open_v2(std::filesystem::absolute(path).c_str(), &opened,
-                                     mode | SQLITE_OPEN_NOMUTEX, nullptr);
+  const std::string name = std::filesystem::absolute(path);
+  const bool immutable = access == Access::kRead && is_settled_wal(name);
+  immutable_ = immutable;
+  const int status =
+      sqlite3_open_v2((immutable ? immutable_uri(name) : name).c_str(), &opened,
+                      mode | SQLITE_OPEN_NOMUTEX | (immutable ? SQLITE_OPEN_URI : 0), nullptr);
   db_.reset(opened);
   if (status != SQLITE_OK) fail(opened);
   sqlite3_busy_timeout(opened, kBusyTimeoutMs);
-  if (access == Access::kRead) {
+  if (access != Access::kWrite) {
     sqlite3_db_config(opened, SQLITE_DBCONFIG_DEFENSIVE, 1, nullptr);
     sqlite3_db_config(opened, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, nullptr);
     sqlite3_db_config(opened, SQLITE_DBCONFIG_ENABLE_VIEW, 0, nullptr);
+    // No name is this long, and a computed column could make a value of any length.
+    constexpr int kLongestValue = 16 << 20;
+    sqlite3_limit(opened, SQLITE_LIMIT_LENGTH, kLongestValue);
     execute("PRAGMA cell_size_check = ON");
   }
 }

@@ -86,7 +86,11 @@ class Statement {
 class Database {
  public:
   // Reading assumes a hostile file: nothing in its schema gets to run.
-  enum class Access : std::uint8_t { kRead, kWrite };
+  enum class Access : std::uint8_t {
+    kRead,
+    kReadAgain,  // for a file that this process has open: a look at its header would drop our locks
+    kWrite,
+  };
   Database(const std::filesystem::path& path, Access access);
 
   void execute(const std::string& sql);
@@ -98,10 +102,12 @@ class Database {
   // Quick, and right for a table that was only appended to. 0 if it is missing.
   std::int64_t likely_rows(std::string_view table) const;
   bool in_transaction() const;
+  bool immutable() const { return immutable_; }
   sqlite3* handle() const { return db_.get(); }
 
  private:
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> db_;
+  bool immutable_ = false;
 };
 
 }  // namespace streamcheck

@@ -19,6 +19,10 @@ constexpr std::size_t kChunkBytes = std::size_t{256} << 10;
 constexpr int kMaxDepth = 64;
 constexpr std::size_t kMaxObjectBytes = std::size_t{64} << 20;
 
+constexpr std::size_t kMaxMembers = 1'000'000;
+// Real traces shrink 10 to 40 times.
+constexpr std::size_t kMaxRatio = 200;
+
 // A RapidJSON input stream over zlib, which passes a file that is not gzipped through.
 // NOLINTBEGIN(readability-identifier-naming): RapidJSON's concepts fix these names
 class Input {
@@ -51,6 +55,10 @@ class Input {
   void refill() {
     before_ += end_ - chunk_.data();
     if (before_ - last_object_ > kMaxObjectBytes) throw Error("it has an event of over 64 MiB");
+    if (before_ > kMaxObjectBytes &&
+        before_ / kMaxRatio > static_cast<std::size_t>(gzoffset(file_.get())))
+      throw Error("it unpacks to over 200 times its size, like a gzip bomb",
+                  "if it is a real trace, gunzip it first");
     const int size = gzread(file_.get(), chunk_.data(), kChunkBytes);
     int status = Z_OK;
     gzerror(file_.get(), &status);
@@ -125,6 +133,8 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
 }  // namespace
 
 void JsonObject::add(std::string_view key, std::string_view value) {
+  if (members_.size() == kMaxMembers || text_.size() > kMaxObjectBytes)
+    throw Error("it has an event of over a million members, or of over 64 MiB");
   members_.push_back({text_.size(), key.size(), value.size()});
   text_ += key;
   text_ += value;

@@ -107,7 +107,7 @@ class Importer {
       Ns end = 0;
       query.read(row.process, row.correlation, row.start, end, row.device, row.context, row.stream,
                  row.graph_node);
-      if (row.start == 0 && end == 0) return builder_.reject("they have no times");
+
       row.process = pid_of(row.process);
       row.duration = length(row.start, end);
       if (row.graph_node == 0) row.graph_node.reset();

@@ -18,9 +18,9 @@ const LABELS = 130, ROW = 22, HEADING = 26, AXIS = 20;
 const WAIT_COLOURS = new Map(Object.entries({
   order: 'null-stream event-wait inferred-order host-callback graph-edge',
   'host-wait': 'host-sync blocking-copy pageable-memory free launch-blocking launch-queue-full',
-  driver: 'lazy-loading stack-growth shared-connection call-cost',
+  driver: 'lazy-loading stack-growth shared-connection',
   resource: 'gpu-full copy-engine-busy shared-gpu',
-  idle: 'host-time other-thread recorder unexplained',
+  idle: 'host-time call-cost other-thread recorder unexplained',
 }).flatMap(([colour, reasons]) => reasons.split(' ').map(reason => [reason, colour])));
 
 /** @param {number} time @param {number} digits */
@@ -142,7 +142,7 @@ class Timeline {
 
   /** @param {string} name @param {number} x @param {number} y @param {number} width */
   caption(name, x, y, width) {
-    const left = Math.max(x, LABELS), letters = Math.floor((x + width - left - 6) / 6.5);
+    const left = Math.max(x, LABELS), letters = Math.floor((x + width - left - 6) / 7.6);
     if (letters >= 4) this.pen.fillText(name.slice(0, letters), left + 3, y + ROW / 2);
   }
 
@@ -173,7 +173,9 @@ class Timeline {
           pen.fillRect(since, y + ROW / 2 - 2, Math.min(x, 1e4) - since, 4);
         }
         this.use(op.kind === 0 ? 'kernel' : 'copy');
-        pen.fillRect(x, y + 3, Math.max(width - (width > 4 ? 1 : 0), 1.5), ROW - 6);
+        // Work that is thinner than a pixel must not make the GPU look busy.
+        const inset = width < 0.5 && op.wait > 2 * op.length && ops.length > 500 ? 7 : 3;
+        pen.fillRect(x, y + inset, Math.max(width - (width > 4 ? 1 : 0), 1.5), ROW - 2 * inset);
         pen.fillStyle = op.kind === 0 ? '#fff' : '#000';
         this.caption(op.name, x, y, width);
       });
@@ -233,11 +235,18 @@ class Timeline {
       this.caption(call.name, x, y, width);
     }));
     this.drawStreams(this.streams, this.overlaps, data.summary, this.streamsTop, 0);
-    // Zoomed in, both begin with the same operation, or the fixed run would be far to the left.
-    const first = this.from > 0 && this.ops[bisect(this.ops, op => op.start >= this.from)];
-    const shift = first && first.start < this.to ? first.start - first.fixed.start : 0;
+    // Zoomed in, it shows the same operations from the same point, wherever the fix moved them.
+    const zoomed = this.to - this.from < data.length;
+    const begin = bisect(this.ops, op => op.start >= this.from);
+    const end = bisect(this.ops, op => op.start > this.to);
+    const shift = zoomed && end > begin ? this.ops[begin].start - this.ops[begin].fixed.start : 0;
+    const last = this.ops[end - 1]?.fixed;
+    const fixedEnd = shift ? last.start + last.length + shift : data.fixedLength ?? 0;
     if (this.showFixed) {
+      pen.save();
+      if (shift) pen.clip(new Path2D(`M0 0H${this.x(fixedEnd)}V${height}H0z`));
       this.drawStreams(this.fixedStreams, this.fixedOverlaps, data.fixedSummary, fixedTop, shift);
+      pen.restore();
     }
     this.drawChain();
 
@@ -250,11 +259,12 @@ class Timeline {
       pen.fillText(name, 8, fixedTop + ROW * (row + 0.5), LABELS - 14));
     pen.font = 'bold 14px system-ui, sans-serif';
     this.use('text');
-    pen.fillText(`As recorded: ${timeText(data.length)}`, 8, AXIS + HEADING / 2);
+    const recorded = shift ? this.to - this.from : data.length;
+    pen.fillText(`As recorded: ${timeText(recorded)}${shift ? ' in view' : ''}`, 8, AXIS + HEADING / 2);
     this.use('good');
     if (this.showFixed) {
-      pen.fillText(`After the fix, as replayed: ${timeText(data.fixedLength ?? 0)}` +
-        (shift ? ' (lined up at the left edge)' : ''), 8, fixedTop - HEADING / 2 + 2);
+      pen.fillText(`After the fix, ${shift ? 'the same work' : 'as replayed'}: ` +
+        timeText(fixedEnd - (shift ? this.from : 0)), 8, fixedTop - HEADING / 2 + 2);
     }
   }
 }

@@ -1,0 +1,37 @@
+configure_file(completion.bash "${PROJECT_BINARY_DIR}/share/bash-completion/completions/streamcheck"
+  COPYONLY)
+install(FILES completion.bash DESTINATION share/bash-completion/completions RENAME streamcheck)
+
+set(man_page "${PROJECT_BINARY_DIR}/share/man/man1/streamcheck.1")
+add_custom_command(OUTPUT "${man_page}" DEPENDS streamcheck man_page.cmake
+  COMMAND "${CMAKE_COMMAND}" "-DPROGRAM=$<TARGET_FILE:streamcheck>" "-DOUTPUT=${man_page}"
+          -P "${CMAKE_CURRENT_SOURCE_DIR}/man_page.cmake" VERBATIM)
+add_custom_target(man_page ALL DEPENDS "${man_page}")
+install(FILES "${man_page}" DESTINATION share/man/man1)
+
+set(documents share/doc/streamcheck)
+install(FILES ../README.md ../LICENSE THIRD-PARTY.md DESTINATION ${documents})
+install(DIRECTORY ../docs DESTINATION ${documents})
+# The terms of what is bundled or compiled in, as the distribution that built it states them.
+foreach(package libbz2-1.0 libcli11-dev libdw-dev libfmt-dev liblzma5 libspdlog-dev libsqlite3-dev
+                libunwind8 libzstd1 nlohmann-json3-dev rapidjson-dev robin-map-dev zlib1g)
+  if(EXISTS /usr/share/doc/${package}/copyright)
+    file(REAL_PATH /usr/share/doc/${package}/copyright terms)
+    install(FILES "${terms}" DESTINATION ${documents}/third-party RENAME ${package}.txt)
+  endif()
+endforeach()
+foreach(licence LGPL-3 GPL-3)
+  install(FILES /usr/share/common-licenses/${licence} DESTINATION ${documents}/third-party OPTIONAL)
+endforeach()
+
+set(CPACK_GENERATOR TGZ DEB)
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Says why CUDA work did not overlap, and what a fix will gain")
+set(CPACK_PACKAGE_CONTACT "The streamcheck project")
+set(CPACK_PACKAGE_FILE_NAME "streamcheck-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR}")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION devel)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+# The product and its examples, without the tests.
+set(CPACK_INSTALL_CMAKE_PROJECTS "${PROJECT_BINARY_DIR};streamcheck;Unspecified;/"
+                                 "${PROJECT_BINARY_DIR};streamcheck;examples;/")
+include(CPack)

@@ -1,0 +1,20 @@
+# cmake -DPROGRAM=... -DOUTPUT=... -P man_page.cmake writes the man page from the program's --help.
+function(help_of result)
+  execute_process(COMMAND "${PROGRAM}" ${ARGN} --help OUTPUT_VARIABLE text COMMAND_ERROR_IS_FATAL ANY)
+  set(${result} "${text}" PARENT_SCOPE)
+endfunction()
+
+help_of(overview)
+set(page ".TH STREAMCHECK 1\n.SH NAME\nstreamcheck - say why CUDA work did not overlap\n")
+string(APPEND page ".SH DESCRIPTION\n.nf\n${overview}.fi\n")
+string(REGEX REPLACE ".*Subcommands:(.*)Example.*" "\\1" listed "${overview}")
+string(REGEX MATCHALL "\n  [a-z]+" commands "${listed}")
+foreach(command IN LISTS commands)
+  string(STRIP "${command}" command)
+  help_of(help ${command})
+  string(APPEND page ".SS ${command}\n.nf\n${help}.fi\n")
+endforeach()
+string(APPEND page ".SH EXIT STATUS\n0 is success, 1 a failed check, 2 bad usage or input.\n"
+  "run exits as the program did.\n.SH SEE ALSO\nThe manual in share/doc/streamcheck.\n")
+string(REPLACE "-" "\\-" page "${page}")
+file(WRITE "${OUTPUT}" "${page}")

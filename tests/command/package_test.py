@@ -1,0 +1,25 @@
+"""The tarball and the .deb."""
+
+import os
+import tarfile
+from pathlib import Path
+
+from harness import ROOT, execute
+
+
+def test_both_packages_work_away_from_the_build():
+    execute("cpack", "--config", ROOT / "CPackConfig.cmake", "-B", Path.cwd())
+    (tarball,), (deb,) = Path().glob("*.tar.gz"), Path().glob("*.deb")
+    with tarfile.open(tarball) as archive:
+        names = archive.getnames()
+    assert not [name for name in names if "cupti" in name.lower() or "/tests/" in name]
+    os.mkdir("a folder")
+    execute("tar", "xf", tarball, "-C", "a folder", "--strip-components=1")
+    execute("dpkg-deb", "--extract", deb, "deb")
+    for root in Path("a folder").resolve(), Path("deb/usr").resolve():
+        assert "1. null-stream" in execute(root / "bin/streamcheck", "demo", cwd="/").stdout
+        libraries = execute("ldd", root / "bin/streamcheck").stdout
+        assert f"libdw.so.1 => {root}/" in libraries
+        assert "why\\-serialized" in (root / "share/man/man1/streamcheck.1").read_text()
+        for name in "bash-completion/completions/streamcheck", "doc/streamcheck/THIRD-PARTY.md":
+            assert (root / "share" / name).exists()

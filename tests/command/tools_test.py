@@ -1,0 +1,167 @@
+"""`why`, `export`, `diff`, `check` and completion."""
+
+import csv
+import json
+import os
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import kineto
+from harness import ROOT, STREAMCHECK, execute, fixture, report, streamcheck, words
+
+WORK = ["--range", "work"]
+
+
+def own(name):
+    return fixture("format-1/" + name)
+
+
+@pytest.mark.parametrize("name, reason, line", [
+    ("null_stream", "take turns", 25), ("host_sync", "waiting in a sync", 13),
+    ("event_wait", "wait for an event", 16), ("alloc_in_loop", "in a free", 14)])
+@pytest.mark.parametrize("second", [[], ["--with", "compute"]])
+def test_why_leads_to_the_line(name, reason, line, second):
+    said = words(streamcheck("why", own(name), *WORK, "--kernel", "compute", *second).stdout)
+    assert reason in said and f"{name}.cu:{line}" in said
+
+
+@pytest.mark.parametrize("name, ops, answer", [
+    ("host_sync.fixed", (1, 2), "did overlap"), ("short_kernels", (5, 6), "the same stream"),
+    ("sliced_add", (2, 9), "were free to overlap")])
+def test_why_two_operations_did_not_overlap(name, ops, answer):
+    assert answer in words(streamcheck("why", own(name), "--op", ops[0], "--with", ops[1]).stdout)
+
+
+def test_why_suggests_a_name():
+    trace = own("null_stream")
+    assert "'compute'" in streamcheck("why", trace, "--kernel", "compuet", status=2).stderr
+    assert "numbered 0 to 65" in streamcheck("why", trace, "--op", "66", status=2).stderr
+
+
+@pytest.mark.parametrize("name", ["null_stream", "features.graph"])
+def test_perfetto_has_tracks_that_nest_and_arrows_that_join(name):
+    streamcheck("export", own(name), "-o", "out.json")
+    events = json.loads(Path("out.json").read_text())["traceEvents"]
+    work = [event for event in events if event.get("cat") in ("kernel", "wait")]
+    assert sum(event["cat"] == "kernel" for event in work) == report()["devices"][0]["kernels"]
+    ends = {}
+    for event in sorted(work, key=lambda event: event["ts"]):
+        assert event["ts"] >= ends.get(event["tid"], 0) - 1e-6
+        ends[event["tid"]] = event["ts"] + event["dur"]
+    starts, finishes = ({event["id"] for event in events if event["ph"] == ph} for ph in "sf")
+    assert starts == finishes and len(starts) > 30
+    assert "work" in [event["name"] for event in events if event.get("cat") == "nvtx"]
+    assert ("wait: null-stream" in [event["name"] for event in work]) == (name == "null_stream")
+
+
+def test_the_csv_adds_up_to_the_report():
+    streamcheck("export", own("sliced_add"), "-o", "out.csv")
+    rows = list(csv.DictReader(Path("out.csv").read_text().splitlines()))
+    (device,) = report()["devices"]
+    lengths = [(int(row["end_ns"]) - int(row["start_ns"]), int(row["copies"])) for row in rows]
+    assert sum(length for length, _ in lengths) == device["overlap_ns"] > 0
+    assert sum(length for length, copies in lengths if copies > 1) == device["copy_copy_ns"]
+
+
+def diff(*arguments):
+    return json.loads(streamcheck("diff", "--format=json", *WORK, *arguments).stdout)
+
+
+def statuses(result):
+    return [(change["status"], change["cause"]) for change in result["findings"]]
+
+
+def test_diff_sets_the_prediction_beside_the_gain():
+    before, after = own("null_stream"), own("null_stream.fixed")
+    os.utime(before, (0, 0))
+    result = diff()
+    assert statuses(result) == [("gone", "null-stream")]
+    assert result["gained_ns"] == pytest.approx(result["predicted_low_ns"], rel=0.02)
+    assert statuses(diff(after, before)) == [("new", "null-stream")]
+    assert "Lost 24" in streamcheck("diff", *WORK, after, before).stdout
+
+
+@pytest.mark.parametrize("change, expected", [
+    ("UPDATE symbols SET line = line + 9; UPDATE sources SET line = line + 9", ["same"]),
+    ("UPDATE symbols SET function = 'other' WHERE function = 'main'", ["gone", "new"]),
+    ("DELETE FROM kernels WHERE rowid > 30; DELETE FROM ranges;"
+     "INSERT INTO ranges SELECT 0, thread, min(start), 9e6, 'work' FROM calls"
+     " WHERE correlation IN (SELECT correlation FROM kernels WHERE rowid > 2)", ["changed"])])
+def test_diff_matches_findings_although_lines_moved(change, expected):
+    own("null_stream").rename("after.sqlite")
+    with closing(sqlite3.connect("after.sqlite")) as db:
+        db.executescript(change)
+    assert [status for status, _ in statuses(diff(own("null_stream"), "after.sqlite"))] == expected
+
+
+def violated(trace, *flags):
+    done = streamcheck("check", "--format=json", *flags, trace, status=None)
+    result = json.loads(done.stdout)
+    assert done.returncode == (0 if result["passed"] else 1)
+    return [violation["rule"] for violation in result["violations"]]
+
+
+@pytest.mark.parametrize("name, flags, rules", [
+    ("nsys/null_kernel", [], ["max-gain", "null-stream"]),
+    ("nsys/null_kernel.twin", [], []),
+    ("nsys/null_kernel.twin", ["--fail-on", "pageable-memory"], []),
+    ("nsys/null_kernel.twin", ["--fail-on", "pageable-memory", "--paid-once"], ["pageable-memory"]),
+    ("nsys/null_kernel.twin", ["--fail-on", "any-pageable-copy"], ["any-pageable-copy"]),
+    ("nsys/null_kernel.twin", ["--fail-on", "any-pageable-copy", *WORK], []),
+    ("format-1/null_stream", ["--fail-on", "host-sync,null-stream"], ["null-stream"]),
+    ("format-1/null_stream", ["--max-gain", "80", *WORK], []),
+    ("format-1/null_stream", ["--min-overlap", "50"], ["min-overlap"]),
+    ("format-1/null_stream.fixed", ["--min-overlap", "50"], []),
+    ("format-1/null_stream.non-blocking", ["--fail-on", "null-stream", *WORK], []),
+    ("format-1/null_stream.non-blocking", ["--fail-on", "any-null-stream", *WORK],
+     ["any-null-stream"]),
+    ("format-1/polling_loop", ["--fail-on", "any-host-sync", *WORK], ["any-host-sync"] * 2)])
+def test_check(name, flags, rules):
+    assert violated(fixture(name), *flags) == rules
+
+
+def test_check_does_not_pass_what_it_cannot_see():
+    trace = kineto.write(kineto.synced_kernels())
+    said = streamcheck("check", trace, "--fail-on", "any-null-stream", status=2).stderr
+    assert "cannot be checked" in said
+
+
+@pytest.mark.parametrize("text, ignored", [
+    ("null-stream", True), ("* file null_*.cu function main # logging", True),
+    ("\ufeff# intended\r\n \t null-stream   file  null_stream.cu \r\n\r\n", True),
+    ("null-stream file stream.cu", False), ("null-stream library cuBLAS", False),
+    ("host-sync", False)])
+def test_the_ignore_file(text, ignored):
+    Path("ignore").write_bytes(text.encode())
+    done = streamcheck("check", own("null_stream"), *WORK, "--ignore", "ignore",
+                       status=0 if ignored else 1)
+    assert ("matches nothing" in words(done.stdout)) != ignored
+
+
+@pytest.mark.parametrize("text, reason", [
+    ("\nnul-stream", "line 2"), ("* folder x", "'folder'"), ("* file", "'file'")])
+def test_a_bad_ignore_file_is_refused(text, reason):
+    Path("ignore").write_text(text)
+    assert reason in streamcheck("check", own("null_stream"), "--ignore=ignore", status=2).stderr
+
+
+def test_sarif_points_at_the_line():
+    said = streamcheck("check", own("null_stream"), "--fail-on=null-stream", "--format=sarif",
+                       status=1).stdout
+    (run,) = json.loads(said)["runs"]
+    assert run["tool"]["driver"]["rules"] == [{"id": "null-stream"}]
+    assert run["results"][0]["locations"][0]["physicalLocation"] == {
+        "artifactLocation": {"uri": "null_stream.cu"}, "region": {"startLine": 25}}
+
+
+@pytest.mark.parametrize("typed, offered", [
+    ("rep", "report"), ("report --why", "--why-serialized"), ("explain nul", "null-stream"),
+    ("check --format sa", "sarif"), ("check --fail-on any-h", "any-host-sync")])
+def test_completion(typed, offered):
+    script = (f'source "$0"; COMP_WORDS=("$1" {typed}); COMP_CWORD={len(typed.split())};'
+              '_streamcheck; echo "${COMPREPLY[*]}"')
+    completion = ROOT / "share/bash-completion/completions/streamcheck"
+    assert execute("bash", "-c", script, completion, STREAMCHECK).stdout.split() == [offered]
