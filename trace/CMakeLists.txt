@@ -22,4 +22,9 @@ target_include_directories(streamcheck_trace SYSTEM PRIVATE "${RAPIDJSON_INCLUDE
 target_link_libraries(streamcheck_trace
   PUBLIC tsl::robin_map Threads::Threads ${CMAKE_DL_LIBS}
   PRIVATE "${SQLITE_ARCHIVE}" ZLIB::ZLIB m)
+if(STREAMCHECK_FUZZ)
+  # RapidJSON adds to a null pointer before it first allocates.
+  set_source_files_properties(import/json_events.cpp PROPERTIES
+    COMPILE_OPTIONS -fno-sanitize=pointer-overflow)
+endif()
 streamcheck_embed(streamcheck_trace schema kSchema "${CMAKE_CURRENT_SOURCE_DIR}/db/schema.sql")

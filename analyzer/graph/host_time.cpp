@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <list>
+#include <optional>
 
+#include "analyzer/graph/work_index.h"
 #include "analyzer/intervals.h"
 #include "trace/cuda_api.h"
 
@@ -40,7 +42,7 @@ class Handoffs {
     std::list<StepId>& recent = recent_[process];
     const bool queued = !step.thread && step.start - stream_end_[step.stream] < kQueuedGap;
     for (const WorkId work : step.work()) stream_end_[step.stream] = program_.work[work].end;
-    if (queued) return;
+    if (queued || (!step.thread && follows_other_work(step))) return;
 
     step.gap = step.start - (step.previous ? program_.steps[step.previous].end : 0);
     std::vector<StepId> awaited =
@@ -62,6 +64,19 @@ class Handoffs {
   }
 
  private:
+  // Work without a call that starts just as other work ends was waiting for that. To take it as
+  // issued at that moment would pin it there, and hide what any fix gains.
+  bool follows_other_work(const Step& step) {
+    if (step.work_count != 1 || program_.op(step.first_work).call) return false;
+    if (!ends_) ends_.emplace(program_, &Work::end, [](WorkId) { return true; });
+    const WorkId other = ends_->last_before(step.start);
+    if (!other || other >= step.first_work || step.start - ends_->time(other) >= kQueuedGap)
+      return false;
+    program_.work[step.first_work].after = other;
+    program_.work[step.first_work].after_reason = Reason::kInferredOrder;
+    return true;
+  }
+
   // A thread's first call happens some time after whatever came before it.
   std::vector<StepId> latest_before(const Step& step, const std::list<StepId>& recent) const {
     StepId latest;
@@ -103,6 +118,7 @@ class Handoffs {
   Table<ProcessId, std::list<StepId>> recent_;  // each thread's last step, the latest first
   Table<ThreadId, std::list<StepId>::iterator> place_;
   Table<StreamId, Ns> stream_end_;
+  std::optional<WorkIndex> ends_;
 };
 
 void set_overheads_apart(Program& program, const Window& window) {

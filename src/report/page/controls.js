@@ -24,7 +24,10 @@ const timeline = new Timeline(canvas, report.timeline);
 /** @param {Op} op */
 const nameOf = op => `${op.name} (${report.timeline.streams[op.lane]})`;
 
-/** Shows what it waited for. @param {Op | undefined} op */
+/**
+ * Shows what it waited for.
+ * @param {Op | undefined} op
+ */
 function choose(op, zoom = false) {
   timeline.chain = [];
   byId('chain').replaceChildren();

@@ -42,7 +42,10 @@ function bisect(items, isPast) {
   return low;
 }
 
-/** The stretches in which two or more of the bars run. @param {Bar[]} bars by start */
+/**
+ * The stretches in which two or more of the bars run.
+ * @param {Bar[]} bars by start
+ */
 function overlaps(bars) {
   /** @type {Bar[]} */
   const found = [];
