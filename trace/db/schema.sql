@@ -14,6 +14,7 @@ CREATE TABLE processes (
 );
 
 -- The CUDA environment variables that the analysis reads, where set. No others are stored.
+-- `capture.start` and `capture.end` say that the recording began or ended in mid-run.
 CREATE TABLE settings (process INTEGER NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL);
 
 -- Why recording did not start, or what went wrong with it.
