@@ -29,6 +29,7 @@ Unwinder::Unwinder() : backtrace_(backtrace) {
   // The first walk loads libraries and takes locks; better here than in a callback.
   void* address = nullptr;
   backtrace_(&address, 1);
+  find_slots(&address, 1);
 }
 
 std::size_t Unwinder::walk(std::span<void*> addresses) const {

@@ -32,6 +32,7 @@ def serving(*prefix, microseconds=500, program=SCENES):
             yield int(server.stdout.readline().split()[1])
             output, errors = server.communicate(timeout=DEADLINE)
             assert (server.returncode, output) == (0, "sound\n"), errors
+            assert "Sanitizer" not in errors, errors
         finally:
             server.kill()
 
