@@ -59,8 +59,8 @@ def against_nsys(export: Path, nsys: Optional[str], folder: Path, runs: int) -> 
     if peer:
         print_row(["`nsys analyze`", f"{peer.seconds:.1f}", "1", ""])
     for name, cost in rows.items():
-        print_row([name, f"{cost.seconds:.2f}", f"{peer.seconds / cost.seconds:.1f}" if peer else "",
-                   f"{cost.memory / count:.0f}"])
+        ratio = f"{peer.seconds / cost.seconds:.1f}" if peer else ""
+        print_row([name, f"{cost.seconds:.2f}", ratio, f"{cost.memory / count:.0f}"])
 
 
 def scaling(folder: Path, runs: int) -> None:

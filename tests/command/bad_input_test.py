@@ -46,7 +46,8 @@ REFUSED = {
         "damaged"),
     "computed column": (lambda: altered(
         "ALTER TABLE ranges DROP COLUMN name;"
-        "ALTER TABLE ranges ADD COLUMN name AS (hex(zeroblob(400000000)))").read_bytes(), "too big"),
+        "ALTER TABLE ranges ADD COLUMN name AS (hex(zeroblob(400000000)))").read_bytes(),
+        "too big"),
     "other JSON": (lambda: b'{"a": 1}', "no traceEvents"),
     "cut JSON": (lambda: json.dumps(kineto.synced_kernels()).encode()[:-40], "cut short"),
     "cut gzip": (lambda: gzip.compress(json.dumps(kineto.synced_kernels()).encode())[:-30], "gzip"),
