@@ -19,8 +19,10 @@ namespace {
 constexpr std::size_t kBufferBytes = std::size_t{256} << 10;
 // What may wait for the writer: over half a second of the fastest launch storm.
 constexpr std::size_t kMaxQueuedBytes = std::size_t{40} << 20;
-// What such a storm uses between two writes. Reusing them spares the program the page faults.
-constexpr std::size_t kMostIdleBuffers = 48;
+// What graph replays use between two flushes. Having them ready spares the program the page faults.
+constexpr std::size_t kStockedBuffers = 96;
+// More, so that in a steady run the buffers that come back are enough.
+constexpr std::size_t kMostIdleBuffers = 160;
 // Bounds the time for which the queue is locked, and the memory for copies.
 constexpr std::size_t kMostOverdue = 16;
 
@@ -114,7 +116,7 @@ void CUPTIAPI on_complete(CUcontext context, std::uint32_t stream, std::uint8_t*
 }  // namespace
 
 void RecycleBuffer::operator()(std::uint8_t* data) const {
-  std::memset(data, 0, kBufferBytes);
+  explicit_bzero(data, kBufferBytes);  // malloc and memset can become calloc, which touches nothing
   const std::scoped_lock lock(queue().mutex);
   if (queue().idle.size() < kMostIdleBuffers) {
     queue().idle.push_back(data);  // within its capacity, so it cannot throw
@@ -150,6 +152,15 @@ void stop_activity(const Cupti& cupti, bool with_calls) {
   if (with_calls) std::ranges::for_each(kCallKinds | std::views::reverse, cupti.disable_activity);
   std::ranges::for_each(kWorkKinds, cupti.disable_activity);
   std::ranges::for_each(kResourceKinds, cupti.disable_activity);
+}
+
+void stock_buffers() {
+  std::unique_lock lock(queue().mutex);
+  const std::size_t idle = queue().idle.size();
+  lock.unlock();
+  for (std::size_t i = idle; i < kStockedBuffers; ++i) {
+    if (void* data = std::malloc(kBufferBytes)) RecycleBuffer()(static_cast<std::uint8_t*>(data));
+  }
 }
 
 bool cupti_holds_buffers() {

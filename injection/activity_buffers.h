@@ -40,6 +40,9 @@ void register_buffers(const Cupti& cupti);
 void start_activity(const Cupti& cupti, bool late, bool with_calls);
 void stop_activity(const Cupti& cupti, bool with_calls);
 
+// Makes buffers ready ahead of need. For a thread of our own.
+void stock_buffers();
+
 bool cupti_holds_buffers();
 
 // Call after each flush: a buffer that CUPTI kept through one is overdue.

@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "injection/clock.h"
 #include "injection/nvtx.h"
+#include "trace/clock.h"
 #include "trace/error.h"
 #include "trace/output_name.h"
 
@@ -50,8 +50,8 @@ void Capture::begin() {
   const std::string pattern = text_variable("STREAMCHECK_OUTPUT");
   recorder_.begin_file(pattern.empty() ? kDefaultOutputPattern : pattern);
   if (capture_range_ == "nvtx") inside_range_ = inside_nvtx_capture_range();
-  if ((capture_range_.empty() || inside_range_) && now() >= not_before_) {
-    opened_ = not_before_ > 0 && capture_range_.empty() ? not_before_ : now();
+  if ((capture_range_.empty() || inside_range_) && wall_clock() >= not_before_) {
+    opened_ = not_before_ > 0 && capture_range_.empty() ? not_before_ : wall_clock();
     start_or_say_why(/*late=*/false);
   } else {
     keep_nvtx_ranges(false);
@@ -82,15 +82,15 @@ void Capture::start_or_say_why(bool late) {
 // One phase at a time, so that a thread of the program that waits in mark() waits only for that.
 void Capture::follow_plan() {
   const bool wanted = capture_range_.empty() || inside_range_;
-  if (phase_ == Phase::kWaiting && wanted && now() >= not_before_) {
+  if (phase_ == Phase::kWaiting && wanted && wall_clock() >= not_before_) {
     start_or_say_why(/*late=*/true);
-    opened_ = now();
+    opened_ = wall_clock();
   } else if (phase_ == Phase::kOpen) {
     const bool full =
         max_size_ > 0 && recorder_.file_size() >= static_cast<std::uintmax_t>(max_size_);
     if (full)
       ThreadLog::current()->add(Problem{"recording stopped when the file reached --max-size"});
-    if (wanted && !full && (duration_ == 0 || now() - opened_ < duration_)) return;
+    if (wanted && !full && (duration_ == 0 || wall_clock() - opened_ < duration_)) return;
     recorder_.stop();
     phase_ = Phase::kStopped;
   } else if (phase_ == Phase::kStopped) {
@@ -102,7 +102,7 @@ void Capture::follow_plan() {
 void Capture::follow_requests() {
   ControlPage& page = control_->page();
   const std::uint32_t request = page.request;
-  if (phase_ == Phase::kOpen && (now() > page.wanted_until || request != page.answered)) {
+  if (phase_ == Phase::kOpen && (wall_clock() > page.wanted_until || request != page.answered)) {
     recorder_.stop();
     recorder_.end_file();
     phase_ = Phase::kWaiting;

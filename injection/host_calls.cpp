@@ -5,7 +5,7 @@
 #include <tuple>
 #include <utility>
 
-#include "injection/clock.h"
+#include "injection/call_clock.h"
 #include "injection/guarded.h"
 #include "trace/cuda_api.h"
 
@@ -22,6 +22,7 @@ constexpr CUpti_CallbackId kProfilerStop = CUPTI_DRIVER_TRACE_CBID_cuProfilerSto
 struct ThreadState {
   std::uint32_t window = 0;
   int depth = 0;  // the driver can call its own API
+  CallClock<> clock{};
   Ns start = 0;
   std::uint32_t stack = 0;
   std::uint32_t per_thread_stream = 0;
@@ -132,7 +133,7 @@ void HostCalls::enter(CUpti_CallbackId id, const CUpti_CallbackData& data, Threa
   const bool deferred = kind == CallKind::kOther || is_query(kind);
   state.stack =
       deferred ? 0 : stacks_.capture(log, kind == CallKind::kLaunch ? data.symbolName : nullptr);
-  state.start = now();
+  state.start = state.clock.now();
   log.enter(state.start, static_cast<std::uint16_t>(id), state.stack);
 }
 
@@ -141,7 +142,7 @@ void HostCalls::leave(CUpti_CallbackId id, const CUpti_CallbackData& data, Threa
   const Api& api = apis_[id];
   const auto* result = static_cast<const CUresult*>(data.functionReturnValue);
   CallRecord call{.start = state.start,
-                  .end = now(),
+                  .end = state.clock.now(),
                   .stack = state.stack,
                   .context = data.context != nullptr ? data.contextUid : 0,
                   .correlation = data.correlationId,

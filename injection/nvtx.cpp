@@ -14,10 +14,10 @@
 #include <utility>
 #include <vector>
 
-#include "injection/clock.h"
 #include "injection/guarded.h"
 #include "injection/thread_log.h"
 #include "injection/utf8.h"
+#include "trace/clock.h"
 #include "trace/control.h"
 
 namespace streamcheck::injection {
@@ -92,11 +92,11 @@ bool is_capture_range(const std::string& name) {
 
 RangeRecord begin(std::string name) {
   if (is_capture_range(name) && capture_depth++ == 0) tell_capture_range.load()(true);
-  return {now(), 0, std::move(name)};
+  return {wall_clock(), 0, std::move(name)};
 }
 
 void finish(RangeRecord range) {
-  range.end = now();
+  range.end = wall_clock();
   const bool ends_capture = is_capture_range(range.name) && --capture_depth == 0;
   if (ThreadLog* log = keeping ? ThreadLog::current() : nullptr) log->add(std::move(range));
   if (ends_capture) tell_capture_range.load()(false);

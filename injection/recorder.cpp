@@ -110,6 +110,7 @@ void Recorder::flush(bool last) {
   if (!flushing_) return;
   cupti_.flush(last || force_ ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
   note_flush();
+  if (!last) stock_buffers();
 }
 
 void Recorder::save(bool flushed) {

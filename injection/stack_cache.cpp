@@ -1,4 +1,5 @@
 #include "injection/stack_cache.h"
+#include <utility>
 
 namespace streamcheck::injection {
 namespace {
@@ -27,7 +28,7 @@ constexpr std::uint64_t kHitsPerLesson = 50;
       return node.value;
     }
     if (reinterpret_cast<std::uintptr_t>(*node.slot) == node.value) {
-      at = node.child;
+      ++at;
     } else {
       at = node.sibling;
       ++detours;
@@ -47,23 +48,28 @@ bool StackCache::wants_more() {
 [[gnu::no_sanitize("address")]] void StackCache::learn(std::span<void* const* const> slots,
                                                        std::uint64_t fingerprint) {
   if (slots.empty()) return;
-  std::uint32_t parent = 0;
-  const auto branches = [&]() -> std::uint32_t& {
-    return parent == 0 ? roots_[slots.front()] : nodes_[parent].child;
+  const auto node_for = [&](std::size_t depth) {
+    return depth < slots.size()
+               ? Node{slots[depth], reinterpret_cast<std::uintptr_t>(*slots[depth])}
+               : Node{nullptr, fingerprint};
   };
-  const auto descend = [&](void* const* slot, std::uint64_t value) {
-    std::uint32_t at = branches();
-    while (at != 0 && (nodes_[at].slot != slot || nodes_[at].value != value))
-      at = nodes_[at].sibling;
-    if (at == 0) {
-      at = static_cast<std::uint32_t>(nodes_.size());
-      nodes_.push_back({slot, value, 0, branches()});
-      branches() = at;
+  // Down the part that is known, to the last sibling of where the rest begins.
+  std::size_t depth = 0;
+  std::uint32_t& root = roots_[slots.front()];
+  std::uint32_t elder = 0;
+  for (std::uint32_t at = root; at != 0;) {
+    const Node wanted = node_for(depth);
+    if (nodes_[at].slot != wanted.slot || nodes_[at].value != wanted.value) {
+      elder = std::exchange(at, nodes_[at].sibling);
+    } else if (depth++ < slots.size()) {
+      ++at;
+    } else {
+      return;
     }
-    parent = at;
-  };
-  for (void* const* slot : slots) descend(slot, reinterpret_cast<std::uintptr_t>(*slot));
-  descend(nullptr, fingerprint);
+  }
+  const auto rest = static_cast<std::uint32_t>(nodes_.size());
+  for (; depth <= slots.size(); ++depth) nodes_.push_back(node_for(depth));
+  (elder == 0 ? root : nodes_[elder].sibling) = rest;
 }
 
 }  // namespace streamcheck::injection

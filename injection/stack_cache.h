@@ -28,11 +28,12 @@ class StackCache {
   tsl::robin_map<std::uint64_t, std::uint32_t>& numbers() { return numbers_; }
 
  private:
-  // Stacks share their inner frames, so they are kept as a tree. Index 0 stands for none.
+  // Stacks share their inner frames, so they are kept as a tree. Index 0 stands for none. A
+  // node's first child is the next node, so that the processor can compare many frames at once.
   struct Node {
     void* const* slot = nullptr;  // null in a leaf
     std::uint64_t value = 0;      // the address expected in the slot, or a leaf's fingerprint
-    std::uint32_t child = 0;
+
     std::uint32_t sibling = 0;
   };
 

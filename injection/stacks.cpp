@@ -7,7 +7,7 @@
 #include <optional>
 #include <string_view>
 
-#include "injection/clock.h"
+#include "trace/clock.h"
 #include "trace/demangle.h"
 
 namespace streamcheck::injection {
@@ -49,7 +49,7 @@ std::uint64_t Stacks::identify(std::uint64_t native, const char* kernel) const {
 }
 
 std::uint32_t Stacks::unwind(void* const* first, bool cached, const char* kernel, ThreadLog& log) {
-  const Ns start = now();
+  const Ns start = wall_clock();
   std::array<void*, kOwnFrames + kMaxDepth> buffer;
   std::span addresses(buffer.data(), unwinder_.walk(buffer));
   if (const auto own = std::ranges::find(addresses, *first); own != addresses.end())
@@ -73,8 +73,8 @@ std::uint32_t Stacks::unwind(void* const* first, bool cached, const char* kernel
   if (number != 0 && (cached || learns)) cache.numbers()[identity] = number;
   // Either takes tens of microseconds, which must not count as the program's.
   if ((is_new && number != 0) || learns)
-    log.add(
-        OverheadRow{.start = start, .duration = now() - start, .kind = OverheadKind::kRecorder});
+    log.add(OverheadRow{
+        .start = start, .duration = wall_clock() - start, .kind = OverheadKind::kRecorder});
   return number;
 }
 

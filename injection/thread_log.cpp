@@ -1,4 +1,5 @@
 #include "injection/thread_log.h"
+#include "trace/clock.h"
 
 #include <pthread.h>
 #include <sys/syscall.h>
@@ -8,8 +9,6 @@
 #include <atomic>
 #include <memory>
 #include <utility>
-
-#include "injection/clock.h"
 
 namespace streamcheck::injection {
 namespace {
@@ -81,7 +80,7 @@ Batch ThreadLog::drain(bool last) {
   // A thread that has stopped polling is not stuck in the loop, although no other call has ended
   // it.
   constexpr Ns kSlowestPoll = 200 * kMillisecond;
-  if (loop_ && loop_->result == kNotReady && now() - loop_->end < kSlowestPoll &&
+  if (loop_ && loop_->result == kNotReady && wall_clock() - loop_->end < kSlowestPoll &&
       (!batch.open || batch.open->stack == 0))
     batch.open = loop_;
   last_count_ = batch.calls.size();
@@ -95,7 +94,7 @@ std::optional<CallRecord> ThreadLog::open_call() const {
   const std::uint64_t call = open_call_;
   if (start == 0 || start != open_since_) return std::nullopt;
   return CallRecord{.start = start,
-                    .end = now(),
+                    .end = wall_clock(),
                     .stack = static_cast<std::uint32_t>(call >> kApiBits),
                     .api = static_cast<std::uint16_t>(call)};
 }
@@ -156,7 +155,11 @@ bool ThreadLog::afford(std::size_t bytes) {
 }
 
 void ThreadLog::append(const CallRecord& call) {
-  if (afford(sizeof call)) batch_.calls.push_back(call);
+  if (!afford(sizeof call)) return;
+  batch_.calls.push_back(call);
+  // The next record's memory is in the writer's cache, and fetching it would stall the next call.
+  if (batch_.calls.size() + 1 < batch_.calls.capacity())
+    __builtin_prefetch(&batch_.calls.back() + 2, /*rw=*/1);
 }
 
 void ThreadLog::end_loop() {

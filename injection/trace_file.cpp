@@ -8,8 +8,8 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "injection/clock.h"
 #include "injection/guarded.h"
+#include "trace/clock.h"
 #include "trace/output_name.h"
 
 namespace streamcheck::injection {
@@ -53,7 +53,7 @@ TraceFile::TraceFile(std::string_view pattern, const Cupti& cupti, HostCalls* ho
     : path_(claim_output(pattern)),
       cupti_(cupti),
       host_calls_(host_calls),
-      origin_(now()),
+      origin_(wall_clock()),
       rank_(rank_in_job()) {
   for (const char* name : kStoredSettings) {
     if (const char* value = std::getenv(name)) settings_.emplace_back(name, value);

@@ -9,7 +9,7 @@
 
 #include <array>
 #include <atomic>
-#include <chrono>
+
 #include <cstdint>
 #include <string_view>
 
@@ -36,10 +36,6 @@ inline constexpr std::string_view kAttached = "attached";
 inline constexpr std::string_view kUnpreparedMark = "/./././";
 
 inline constexpr const char* kControlName = "streamcheck-control-1";
-
-inline Ns wall_clock() {
-  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
-}
 
 struct ControlPage {
   enum class State : std::uint32_t { kOpen, kClosed, kFailed };

@@ -8,6 +8,7 @@
 
 #include <cstring>
 
+#include "trace/clock.h"
 #include "trace/error.h"
 
 namespace streamcheck {

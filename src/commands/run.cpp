@@ -7,6 +7,7 @@
 #include "src/launch/recording.h"
 #include "src/launch/summary.h"
 #include "src/log.h"
+#include "trace/clock.h"
 #include "trace/control.h"
 
 namespace streamcheck {
