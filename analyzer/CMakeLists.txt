@@ -3,10 +3,12 @@ add_library(streamcheck_analyzer STATIC
   chain.cpp
   diagnosis.cpp
   finding.cpp
+  intervals.cpp
   job.cpp
   limits.cpp
   overlap.cpp
   pricer.cpp
+  ranking.cpp
   sample.cpp
   seen_part.cpp
   steady_state.cpp
@@ -50,6 +52,7 @@ add_library(streamcheck_analyzer STATIC
   graph/stalls.cpp
   replay/costs.cpp
   replay/excerpt.cpp
+  replay/precedence.cpp
   replay/recorded_contention.cpp
   replay/replay.cpp
   replay/resources.cpp)

@@ -21,7 +21,6 @@ constexpr std::uint32_t kWarmUpShare = 10;
 constexpr Ns kOutlierFactor = 8;
 // Each costs replays, and a reader can act on only so many.
 constexpr std::size_t kSitesPriced = 4;
-constexpr std::size_t kMostThreads = 4;
 
 const Step& anchor(const Model& model, const Suspect& suspect) {
   return model.program.steps[suspect.part_of ? suspect.part_of : suspect.step];
@@ -92,7 +91,7 @@ class Recurrences {
 
   Place place_of(const Step& step) const {
     const Operation* op = model_.program.sole_op(step);
-    return {step.call ? model_.trace().calls[step.call].site : SiteId(), step.kind,
+    return {model_.program.label(step).site, step.kind,
             op != nullptr ? op->direction : Direction{}};
   }
 
@@ -107,7 +106,7 @@ std::vector<Candidate> find_candidates(const Model& model, StepId warm_up_end) {
   const Recurrences recurrences(model, warm_up_end);
   const std::span causes = all_causes();
   std::vector<Candidate> candidates(2 * causes.size());
-  parallel_for(causes.size(), kMostThreads, [&](std::size_t i) {
+  parallel_for(causes.size(), [&](std::size_t i) {
     std::vector<Suspect> suspects = causes[i]->find(model);
     candidates[2 * i + 1] = {causes[i], recurrences.take_one_offs(*causes[i], suspects), true};
     candidates[2 * i] = {causes[i], std::move(suspects), false};

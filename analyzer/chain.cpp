@@ -60,40 +60,45 @@ WorkId victim_of(const Model& model, const Blame& blame, const Finding& finding)
 
 std::optional<std::vector<Tie>> ties_between(const Model& model, WorkId earlier, WorkId later) {
   const Program& program = model.program;
-  const Graph graph = wire(program, Edits(program.steps.size()), Estimate::kLow);
+  const Edits unedited(program.steps.size());
+  Graph graph(program, unedited, Estimate::kLow);
   const auto step_of = [&](NodeId id) {
-    const Node& node = graph.nodes[id];
+    const Node node = graph[id];
     return node.kind == NodeKind::kWork ? program.work[node.work()].step : node.step();
   };
   const auto is_work = [&](NodeId id, WorkId work) {
-    return graph.nodes[id].kind == NodeKind::kWork && graph.nodes[id].work() == work;
+    return graph[id].kind == NodeKind::kWork && graph[id].work() == work;
   };
   // Edges lead upwards, so one pass finds all that follows from `earlier`.
-  Table<NodeId, const Edge*> reached_by(graph.nodes.size());
-  for (const NodeId id : graph.nodes.ids()) {
-    for (const Edge& edge : graph.inputs(id)) {
-      if (reached_by[edge.from] != nullptr || (is_work(edge.from, earlier) && !edge.from_start))
-        reached_by[id] = &edge;
+  Table<NodeId, Edge> reached_by;
+  NodeId goal;
+  const auto visit = [&](NodeId id, std::span<const Edge> inputs) {
+    reached_by.add({});
+    for (const Edge& edge : inputs) {
+      if (reached_by[edge.from].from || (is_work(edge.from, earlier) && !edge.from_start))
+        reached_by[id] = edge;
     }
-    if (!is_work(id, later)) continue;
-    if (reached_by[id] == nullptr) return std::nullopt;
-    std::vector<Tie> ties;
-    for (NodeId at = id; reached_by[at] != nullptr; at = reached_by[at]->from) {
-      const Reason reason = reached_by[at]->reason;
-      if (reason == Reason::kNone || reason == Reason::kHostTime || reason == Reason::kIssue ||
-          reason == Reason::kStreamOrder)
-        continue;
-      StepId step = step_of(at);
-      // Of a barrier's two ends, the one on the legacy stream is at fault.
-      if (reason == Reason::kBarrier &&
-          program.trace->streams[program.steps[step].stream].kind != StreamKind::kLegacy)
-        step = step_of(reached_by[at]->from);
-      if (ties.empty() || ties.back().step != step) ties.push_back({reason, step});
-    }
-    std::ranges::reverse(ties);
-    return ties;
+    if (is_work(id, later)) goal = id;
+  };
+  while (!goal && graph.grow(visit)) {
   }
-  return std::nullopt;
+  if (!goal || !reached_by[goal].from) return std::nullopt;
+
+  std::vector<Tie> ties;
+  for (NodeId at = goal; reached_by[at].from; at = reached_by[at].from) {
+    const Reason reason = reached_by[at].reason;
+    if (reason == Reason::kNone || reason == Reason::kHostTime || reason == Reason::kIssue ||
+        reason == Reason::kStreamOrder)
+      continue;
+    StepId step = step_of(at);
+    // Of a barrier's two ends, the one on the legacy stream is at fault.
+    if (reason == Reason::kBarrier &&
+        program.trace->streams[program.steps[step].stream].kind != StreamKind::kLegacy)
+      step = step_of(reached_by[at].from);
+    if (ties.empty() || ties.back().step != step) ties.push_back({reason, step});
+  }
+  std::ranges::reverse(ties);
+  return ties;
 }
 
 }  // namespace streamcheck

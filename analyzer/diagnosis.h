@@ -41,6 +41,7 @@ struct Diagnosis {
   std::vector<NotChecked> not_checked{};
   std::vector<std::string> warnings{};
 
+  StepId warm_up_end() const { return steps ? steps->first : StepId(0); }
   bool sets_verdict(const Finding& finding) const {
     return finding.elsewhere.empty() && (!steady || !finding.paid_once);
   }

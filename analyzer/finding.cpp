@@ -29,7 +29,7 @@ Gain joint_gain(const Model& model, const std::vector<const Finding*>& findings)
   if (findings.size() < 2) return findings.empty() ? Gain() : findings.front()->gain;
   Fixes fixes;
   for (const Finding* finding : findings) fixes.push_back(finding->fix.get());
-  return Pricer(model, {}, /*without_recorder=*/false).gain(fixes);
+  return Pricer(model).gain(fixes);
 }
 
 Finding describe(const Model& model, const Candidate& candidate, StepId warm_up_end) {
@@ -37,8 +37,7 @@ Finding describe(const Model& model, const Candidate& candidate, StepId warm_up_
   std::map<SiteId, SiteUse> sites;
   const Table<SiteId, SiteId> first_alike = sites_by_line(model.trace());
   const auto site_id = [&](const Suspect& suspect) {
-    const CallId call = model.program.steps[suspect.step].call;
-    const SiteId site = call ? model.trace().calls[call].site : SiteId();
+    const SiteId site = model.program.label(model.program.steps[suspect.step]).site;
     return site ? first_alike[site] : site;
   };
   for (const Suspect& suspect : candidate.suspects) {

@@ -1,46 +1,43 @@
 #pragma once
 
-#include <algorithm>
+#include <cstddef>
+#include <cstdint>
 #include <vector>
 
 #include "trace/ids.h"
 
 namespace streamcheck {
 
-// The union of intervals that are added in order of their starts.
+// The union of intervals that are added in order of their starts. There can be one for each kernel
+// of a run, so they are kept as differences, seven bits to a byte.
 class IntervalSet {
  public:
-  void add(Ns start, Ns end) {
-    if (starts_.empty() || start > end_) {
-      if (end <= start) return;
-      starts_.push_back({start, total_});
-      end_ = start;
-    }
-    total_ += std::max<Ns>(0, end - end_);
-    end_ = std::max(end_, end);
-  }
+  void add(Ns start, Ns end);
 
-  Ns total() const { return total_; }
+  Ns total() const { return last_.before + last_.end - last_.start; }
 
   // How much of [start, end) it covers.
   Ns within(Ns start, Ns end) const { return end > start ? until(end) - until(start) : 0; }
 
  private:
-  struct Start {
-    Ns time;
-    Ns before;  // the total of the earlier parts
+  struct Part {
+    Ns start = 0;
+    Ns end = 0;
+    Ns before = 0;  // the total of the earlier parts
+  };
+  // Every so many parts, one is kept whole, with the place where those that follow it are.
+  struct Mark {
+    Part part;
+    std::size_t rest = 0;
   };
 
-  Ns until(Ns time) const {
-    const auto next = std::ranges::upper_bound(starts_, time, {}, &Start::time);
-    if (next == starts_.begin()) return 0;
-    const Start& part = *(next - 1);
-    return std::min(part.before + time - part.time, next == starts_.end() ? total_ : next->before);
-  }
+  Ns until(Ns time) const;
 
-  std::vector<Start> starts_;  // of its parts
-  Ns end_ = 0;
-  Ns total_ = 0;
+  std::vector<Mark> marks_;
+  std::vector<std::uint8_t> differences_;
+  std::size_t stored_ = 0;
+  Ns stored_end_ = 0;
+  Part last_;  // it may still grow, so it is not stored yet
 };
 
 }  // namespace streamcheck

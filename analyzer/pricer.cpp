@@ -5,13 +5,6 @@
 #include "analyzer/parallel.h"
 
 namespace streamcheck {
-namespace {
-
-// Each replay holds a graph of the whole program, so more would cost more memory than they save
-// time.
-constexpr std::size_t kMostThreads = 4;
-
-}  // namespace
 
 Edits edits_of(const Fixes& fixes, StepId first, std::size_t count) {
   Edits edits(count);
@@ -33,7 +26,7 @@ void Pricer::prepare(const std::vector<Fixes>& sets, std::span<const Estimate> e
       if (is_new) wanted.push_back(&*entry);
     }
   }
-  parallel_for(wanted.size(), kMostThreads,
+  parallel_for(wanted.size(),
                [&](std::size_t i) { wanted[i]->second = replay_length(wanted[i]->first); });
 }
 

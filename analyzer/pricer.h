@@ -30,8 +30,14 @@ Edits edits_of(const Fixes& fixes, StepId first, std::size_t count);
 class Pricer {
  public:
   // It replays the sample, or else the whole model.
-  Pricer(const Model& model, std::span<const SampleBlock> sample, bool without_recorder)
-      : model_(model), sample_(sample), without_recorder_(without_recorder) {}
+  explicit Pricer(const Model& model, std::span<const SampleBlock> sample = {})
+      : model_(model), sample_(sample) {}
+  // One that leaves out what recording cost.
+  Pricer without_recorder() const {
+    Pricer other(model_, sample_);
+    other.without_recorder_ = true;
+    return other;
+  }
 
   // Replays these side by side, ahead of the questions about them.
   void prepare(const std::vector<Fixes>& sets, std::span<const Estimate> estimates = kEstimates);
@@ -48,7 +54,7 @@ class Pricer {
 
   const Model& model_;
   std::span<const SampleBlock> sample_;
-  bool without_recorder_;
+  bool without_recorder_ = false;
   std::map<Key, Ns> lengths_;
 };
 

@@ -24,7 +24,7 @@ Features measure(const Program& program, std::span<const Candidate* const> candi
   for (const StepId id : program.steps.ids()) {
     const Step& step = program.steps[id];
     features[0][id.value / kBlockSteps] +=
-        static_cast<double>(step.gap + step.loading + step.end - step.start);
+        static_cast<double>(step.gap + program.overheads(id).loading + step.end - step.start);
   }
   for (const Work& work : program.work)
     features[1][work.step.value / kBlockSteps] += static_cast<double>(work.length());

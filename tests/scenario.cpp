@@ -101,9 +101,13 @@ Trace Scenario::trace() const {
   return std::move(builder).finish(evidence);
 }
 
+Model model_of(const Trace& trace, const WindowRequest& request) {
+  const Window window = choose_window(trace, request);
+  return build_model(lay_out(trace, window), window);
+}
+
 Diagnosis analyze(const Trace& trace, const WindowRequest& request) {
-  return diagnose(build_model(trace, choose_window(trace, request)),
-                  {.find_steps = !request.range});
+  return diagnose(model_of(trace, request), {.find_steps = !request.range});
 }
 
 testing::Matcher<Ns> IsAbout(Time time) {

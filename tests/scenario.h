@@ -98,6 +98,7 @@ class Scenario {
   std::deque<std::string> names_;
 };
 
+Model model_of(const Trace& trace, const WindowRequest& request = {});
 Diagnosis analyze(const Trace& trace, const WindowRequest& request = {});
 
 // NOLINTBEGIN(readability-identifier-naming): GoogleTest's conventions

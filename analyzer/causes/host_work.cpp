@@ -17,7 +17,8 @@ std::vector<Suspect> find(const Model& model) {
     if (!step.call || !last_issue[step.thread] || id > last_issue[step.thread]) continue;
     const Ns limit = dispatch_limit(model, step);
     if (step.gap <= limit) continue;
-    const Ns until = step.start - step.loading - step.recorder;
+    const Overheads overheads = program.overheads(id);
+    const Ns until = step.start - overheads.loading - overheads.recorder;
     const Ns idle = idle_time(model, step, until - step.gap, until);
     if (idle > limit / 2) suspects.push_back({id, Edit::kNoGap, idle});
   }

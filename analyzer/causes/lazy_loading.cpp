@@ -11,14 +11,14 @@ std::vector<Suspect> find(const Model& model) {
   for (const StepId id : program.steps.ids()) {
     const Step& step = program.steps[id];
     if (step.first_work.value == program.work.size()) break;
+    const Ns loading = program.overheads(id).loading;
     if (step.work_count > 0 && program.work[step.first_work].fence != Fence::kNone) {
       suspects.push_back(
-          {id, Edit::kPreloaded, step.loading + program.work[step.first_work].start - step.start});
+          {id, Edit::kPreloaded, loading + program.work[step.first_work].start - step.start});
     } else if (step.kind == CallKind::kModuleLoad) {
-      suspects.push_back(
-          {id, Edit::kRemoved | Edit::kPreloaded, step.loading + step.end - step.start});
-    } else if (step.loading > 0) {
-      suspects.push_back({id, Edit::kPreloaded, step.loading});
+      suspects.push_back({id, Edit::kRemoved | Edit::kPreloaded, loading + step.end - step.start});
+    } else if (loading > 0) {
+      suspects.push_back({id, Edit::kPreloaded, loading});
     }
   }
   return suspects;
@@ -30,11 +30,11 @@ std::string evidence_for(const Case& found) {
   if (step.work_count > 0 && model.program.work[step.first_work].fence != Fence::kNone) {
     return held_work_sentence(model, step.first_work) + " This was its first launch.";
   }
-  const Ns loading =
-      step.loading + (step.kind == CallKind::kModuleLoad ? step.end - step.start : 0);
+  const Ns before_call = model.program.overheads(found.worst).loading;
+  const Ns loading = before_call + (step.kind == CallKind::kModuleLoad ? step.end - step.start : 0);
   const WorkId next = next_work(model, found.worst, step.thread);
   return fmt::format("The driver spent {} loading or compiling code at {}{}.",
-                     duration_text(loading), moment_text(step.start - step.loading, loading),
+                     duration_text(loading), moment_text(step.start - before_call, loading),
                      next ? ", before " + work_phrase(model, next) : "");
 }
 

@@ -53,7 +53,7 @@ std::string_view call_name(const Model& model, StepId id) {
   const Step& step = model.program.steps[id];
   const Site* site = site_of(model, step);
   if (site != nullptr && !site->api.empty()) return site->api;
-  return step.call ? plain_api_name(model.trace().names[model.trace().calls[step.call].name]) : "";
+  return step.call ? plain_api_name(model.trace().names[model.program.label(step).name]) : "";
 }
 
 std::string call_phrase(const Model& model, StepId id) {

@@ -57,7 +57,7 @@ std::vector<Suspect> stalled_calls(const Model& model, Reason stall, Edit edits)
 }
 
 const Site* site_of(const Model& model, const Step& step) {
-  const SiteId site = step.call ? model.trace().calls[step.call].site : SiteId();
+  const SiteId site = model.program.label(step).site;
   return site ? &model.trace().sites[site] : nullptr;
 }
 

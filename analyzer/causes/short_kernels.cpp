@@ -97,6 +97,8 @@ Advice advise(const Case& found) {
   const Program& program = found.model.program;
   std::vector<Ns> lengths;
   std::vector<Ns> intervals;
+  lengths.reserve(found.calls);
+  intervals.reserve(found.calls);
   for (const Suspect& suspect : found.suspects) {
     if (suspect.part_of) continue;
     lengths.push_back(program.work[program.steps[suspect.step].first_work].length());
@@ -105,7 +107,8 @@ Advice advise(const Case& found) {
   return {.headline = fmt::format("{} too short to keep the GPU busy",
                                   count_text(found.calls, "launch was", "launches were")),
           .evidence = fmt::format("The median one ran for {} and took the host {} to issue.",
-                                  duration_text(median(lengths)), duration_text(median(intervals))),
+                                  duration_text(median(std::move(lengths))),
+                                  duration_text(median(std::move(intervals)))),
           .fix = fix_for(framework_of(found.model, found.step())),
           .check =
               "a graph repeats the same launches, with the same sizes and addresses, and runs no "

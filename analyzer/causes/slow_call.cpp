@@ -20,10 +20,8 @@ std::vector<Suspect> find(const Model& model) {
   for (const StepId id : model.program.steps.ids()) {
     const Step& step = model.program.steps[id];
     if (step.kind != CallKind::kGraphLaunch || !step.previous) continue;
-    const CallId before = model.program.steps[step.previous].call;
-    if (before &&
-        model.trace().names[model.trace().calls[before].name].find("GraphInstantiate") !=
-            std::string::npos &&
+    const NameId before = model.program.label(model.program.steps[step.previous]).name;
+    if (before && model.trace().names[before].find("GraphInstantiate") != std::string::npos &&
         std::ranges::binary_search(suspects, step.previous, {}, &Suspect::step)) {
       uploads.push_back({id, Edit::kTypicalCost, 0, step.previous});
     }

@@ -30,8 +30,9 @@ template <class Visit>
 void host_slices(const Model& model, StepId id, Ns from, Ns to, Visit visit) {
   const Step& step = model.program.steps[id];
   Cutter cut(std::max(from, step_begins(model.program, step)), to, visit);
-  const Ns loading = step.start - step.loading;
-  const Ns recorder = loading - step.recorder;
+  const Overheads overheads = model.program.overheads(id);
+  const Ns loading = step.start - overheads.loading;
+  const Ns recorder = loading - overheads.recorder;
   cut.until(recorder - step.gap, Reason::kOtherThread, id);
   cut.until(recorder, Reason::kHostTime, id);
   cut.until(loading, Reason::kRecorder, id);
@@ -56,7 +57,7 @@ void gpu_slices(const Model& model, WorkId id, Ns since, Visit visit) {
   const Ns start = model.program.work[id].start;
   Cutter cut(std::max(since, host_part_ends(model, id)), start, visit);
   cut.until(last.met, last.reason, last.via, last.work);
-  cut.until(crowding.until, crowding.reason, {}, crowding.by);
+  cut.until(crowding.until(model.program, id), crowding.reason, {}, crowding.by);
   const Ns typical = model.latencies.typical(model.gap_before(id));
   cut.until(model.late(id) ? model.ready(id) + typical : start, Reason::kLatency);
   cut.until(start, Reason::kUnexplained);

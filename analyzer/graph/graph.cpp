@@ -40,28 +40,29 @@ std::vector<StepId> issue_order(const Program& program, const Edits& edits) {
   return order;
 }
 
-class Wiring {
+}  // namespace
+
+class Graph::Wiring {
  public:
-  Wiring(const Program& program, const Edits& edits, Estimate estimate)
-      : program_(program),
+  Wiring(Graph& graph, const Program& program, const Edits& edits, Estimate estimate)
+      : graph_(graph),
+        program_(program),
         edits_(edits),
         estimate_(estimate),
-        lanes_(*program.trace, graph_.edges),
+        lanes_(*program.trace, graph.edges_),
         threads_(program.trace->threads.size()),
         return_of_(program.steps.size()),
         marker_of_(program.steps.size()),
-        node_of_(program.work.size()) {}
+        node_of_(program.work.size()) {
+    if (std::ranges::any_of(edits_, [](Edit one) { return has(one, Edit::kAlternated); }))
+      order_ = issue_order(program_, edits_);
+  }
 
-  Graph run() && {
-    // Ample, since room that is never written takes no memory, and growing would copy.
-    graph_.nodes.reserve(3 * program_.steps.size() + program_.work.size());
-    graph_.edges.reserve(5 * program_.steps.size() + 3 * program_.work.size());
-    if (std::ranges::any_of(edits_, [](Edit edits) { return has(edits, Edit::kAlternated); })) {
-      for (const StepId id : issue_order(program_, edits_)) add_step(id);
-    } else {
-      for (const StepId id : program_.steps.ids()) add_step(id);
-    }
-    return std::move(graph_);
+  bool add_next_step() {
+    if (next_ == program_.steps.size()) return false;
+    add_step(order_.empty() ? StepId(next_) : order_[next_]);
+    ++next_;
+    return true;
   }
 
  private:
@@ -73,13 +74,14 @@ class Wiring {
 
   // Takes the edges appended since the last node.
   NodeId add(NodeKind kind, std::uint32_t subject) {
-    const auto end = static_cast<std::uint32_t>(graph_.edges.size());
-    return graph_.nodes.add({subject, std::exchange(first_edge_, end), kind});
+    graph_.edge_ends_.push_back(graph_.edges_.size());
+    graph_.subjects_.add(subject);
+    return graph_.kinds_.add(kind);
   }
 
   // A node that a reordering has not reached yet is none, and gives no edge.
   void edge(NodeId from, Reason reason, bool from_start = false) {
-    if (from) graph_.edges.push_back({from, reason, from_start});
+    if (from) graph_.edges_.push_back({from, reason, from_start});
   }
 
   NodeId join_device(StepId id, bool holds_later_work = false) {
@@ -196,7 +198,7 @@ class Wiring {
     if (estimate_ == Estimate::kLow && has(edits, Edit::kInGraph)) {
       NodeId& chain = threads_[program_.steps[work.step].thread].last_in_graph;
       if (has(edits, Edit::kNoGap)) edge(chain, Reason::kGraphEdge);
-      chain = NodeId(graph_.nodes.size());
+      chain = NodeId(graph_.kinds_.size());
     }
     return node_of_[id] = add(NodeKind::kWork, id.value);
   }
@@ -222,11 +224,12 @@ class Wiring {
     return add(NodeKind::kJoin, id.value);
   }
 
+  Graph& graph_;
   const Program& program_;
   const Edits& edits_;
   Estimate estimate_;
-  Graph graph_;
-  std::uint32_t first_edge_ = 0;
+  std::vector<StepId> order_;  // empty if it is that of the steps
+  std::size_t next_ = 0;
   Lanes lanes_;
   Table<ThreadId, ThreadState> threads_;
   Table<StepId, NodeId> return_of_;
@@ -234,10 +237,19 @@ class Wiring {
   Table<WorkId, NodeId> node_of_;
 };
 
-}  // namespace
+Graph::Graph(const Program& program, const Edits& edits, Estimate estimate)
+    : likely_size_(3 * program.steps.size() + program.work.size()),
+      wiring_(std::make_unique<Wiring>(*this, program, edits, estimate)) {
+  subjects_.reserve(likely_size_);
+  kinds_.reserve(likely_size_);
+}
 
-Graph wire(const Program& program, const Edits& edits, Estimate estimate) {
-  return Wiring(program, edits, estimate).run();
+Graph::~Graph() = default;
+
+bool Graph::wire_step() {
+  edges_.clear();
+  edge_ends_.clear();
+  return wiring_->add_next_step();
 }
 
 }  // namespace streamcheck

@@ -3,9 +3,11 @@
 // What waits for what. Edges come from the order of calls and CUDA's rules, never from comparing
 // clocks. A fix can change what a sync or an event awaits, so the graph is wired anew for each.
 //
-// Every edge leads from a lower node to a higher one, so no trace can make a cycle.
+// Every edge leads from a lower node to a higher one, so no trace can make a cycle. The edges of a
+// long run would take more memory than the run itself, so they are handed out a step at a time.
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -33,24 +35,48 @@ struct Edge {
 
 struct Node {
   std::uint32_t subject;  // a WorkId for kWork, otherwise a StepId
-  std::uint32_t first_edge;
   NodeKind kind;
 
   StepId step() const { return StepId(subject); }
   WorkId work() const { return WorkId(subject); }
 };
 
-struct Graph {
-  Table<NodeId, Node> nodes;
-  std::vector<Edge> edges;
+class Graph {
+ public:
+  // The arguments must outlive it. It has no nodes yet.
+  Graph(const Program& program, const Edits& edits, Estimate estimate);
+  ~Graph();
 
-  std::span<const Edge> inputs(NodeId id) const {
-    const NodeId next(id.value + std::size_t{1});
-    const std::size_t end = next.value < nodes.size() ? nodes[next].first_edge : edges.size();
-    return std::span(edges).first(end).subspan(nodes[id].first_edge);
+  // Wires one more step, and calls visit(NodeId, std::span<const Edge> inputs) for each of its
+  // nodes in turn. False if there was none left.
+  template <class Visit>
+  bool grow(Visit visit) {
+    std::size_t id = kinds_.size();
+    if (!wire_step()) return false;
+    std::size_t first = 0;
+    for (const std::size_t end : edge_ends_) {
+      visit(NodeId(id++), std::span<const Edge>(edges_).subspan(first, end - first));
+      first = end;
+    }
+    return true;
   }
-};
 
-Graph wire(const Program& program, const Edits& edits, Estimate estimate);
+  Node operator[](NodeId id) const { return {subjects_[id], kinds_[id]}; }
+  // Nearly always enough, and room that is never written takes no memory.
+  std::size_t likely_size() const { return likely_size_; }
+
+ private:
+  class Wiring;
+  bool wire_step();
+
+  std::size_t likely_size_;
+  // Apart, since a Node is mostly padding.
+  Table<NodeId, std::uint32_t> subjects_;
+  Table<NodeId, NodeKind> kinds_;
+  // Of the latest step's nodes.
+  std::vector<Edge> edges_;
+  std::vector<std::size_t> edge_ends_;
+  std::unique_ptr<Wiring> wiring_;
+};
 
 }  // namespace streamcheck

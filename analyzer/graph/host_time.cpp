@@ -133,7 +133,8 @@ void set_overheads_apart(Program& program, const Window& window) {
     either[overhead.thread].add(start, end);
     if (overhead.kind == OverheadKind::kRecorder) recorder[overhead.thread].add(start, end);
   }
-  for (Step& step : program.steps) {
+  for (const StepId id : program.steps.ids()) {
+    Step& step = program.steps[id];
     if (!step.thread || either[step.thread].total() == 0) continue;
     // Overhead after the work has started, or within a wait, held nothing up.
     Ns until = step.work_count > 0
@@ -141,12 +142,13 @@ void set_overheads_apart(Program& program, const Window& window) {
                    : step.end;
     if (is_sync(step.kind) || is_query(step.kind)) until = step.start;
     const Ns since = step.start - step.gap;
+    const Ns all = either[step.thread].within(since, until);
+    if (all == 0) continue;
     const Ns in_gap = either[step.thread].within(since, step.start);
-    const Ns in_call = either[step.thread].within(step.start, until);
-    step.recorder = recorder[step.thread].within(since, until);
-    step.loading = in_gap + in_call - step.recorder;
+    const Ns recording = recorder[step.thread].within(since, until);
+    program.add_overheads(id, {.recorder = recording, .loading = all - recording});
     step.gap -= in_gap;
-    step.start += in_call;
+    step.start += all - in_gap;
   }
 }
 

@@ -165,8 +165,8 @@ void confirm_waits(Program& program, const Observed& observed,
     }
     if (step.waits_after_issue()) {
       // Its preparation shows only if nothing else held the work back until just before it began.
-      const Ns held =
-          std::max(observed.dependencies_met.get(step.first_work), crowding[step.first_work].until);
+      const Ns held = std::max(observed.dependencies_met.get(step.first_work),
+                               crowding[step.first_work].until(program, step.first_work));
       const bool shown = held <= step.start || work_start - held > kQueuedGap;
       step.head = std::clamp(shown ? work_start - step.start : kUsualHead, Ns{0}, length);
     }

@@ -58,8 +58,9 @@ class LateWork {
       return time > model_.ready(id) && work.start >= time && work.start - time < kLoadRelease;
     };
     const Step& step = program_.steps[work.step];
-    const bool loads = work.first_launch && step.kind == CallKind::kLaunch &&
-                       (!model_.trace().evidence.driver_overheads || step.loading > 0);
+    const bool loads =
+        work.first_launch && step.kind == CallKind::kLaunch &&
+        (!model_.trace().evidence.driver_overheads || program_.overheads(work.step).loading > 0);
     if (!loads || !released_by(drained.all)) return released_by(drained.fence);
     const bool holds_all = earliest_later_start_[id] >= drained.all;
     work.fence = holds_all ? Fence::kAllStreams : Fence::kOwn;

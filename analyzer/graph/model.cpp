@@ -11,7 +11,7 @@
 #include "analyzer/graph/stalls.h"
 #include "analyzer/replay/recorded_contention.h"
 #include "analyzer/statistics.h"
-#include "trace/error.h"
+
 #include "trace/sort.h"
 
 namespace streamcheck {
@@ -78,10 +78,11 @@ Latencies measure_latencies(const Model& model) {
     const Step& step = model.program.steps[model.program.work[id].step];
     const Constraint& last = model.observed.last[id];
     const Crowding& crowding = model.crowding[id];
+    const Ns crowded_until = crowding.until(model.program, id);
     const Ns start = model.program.work[id].start;
-    if (crowding.until > last.met) {
+    if (crowded_until > last.met) {
       if (crowding.reason == Reason::kCopyEngine)
-        gaps[GapKind::engine().index()].push_back(start - crowding.until);
+        gaps[GapKind::engine().index()].push_back(start - crowded_until);
     } else if (last.reason != Reason::kIssue || has_issue_latency(step)) {
       gaps[last.gap.index()].push_back(start - last.met);
     }
@@ -120,19 +121,12 @@ TypicalCosts::TypicalCosts(const Program& program) {
   }
 }
 
-Model build_model(const Trace& trace, const Window& window) {
-  if (std::ranges::none_of(trace.ops,
-                           [](const Operation& op) { return static_cast<bool>(op.call); })) {
-    throw Error(
-        "the trace has GPU work but none of the calls that issued it, so its waits cannot be "
-        "explained",
-        "record it again with CUDA API tracing on; without --why-serialized you get its overlap "
-        "figures");
-  }
+Model build_model(Program laid_out, const Window& window) {
+  const Trace& trace = *laid_out.trace;
   auto pinned = std::async(std::launch::async, [&] { return pinned_rates(trace); });
-  auto resources = std::async(std::launch::async, [&] { return Resources(trace); });
+
   Model model{
-      .program = lay_out(trace, window), .resources = resources.get(), .pinned = pinned.get()};
+      .program = std::move(laid_out), .resources = Resources(trace), .pinned = pinned.get()};
   Program& program = model.program;
   auto busy = std::async(std::launch::async, [&] { return busy_times(program); });
 

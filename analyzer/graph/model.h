@@ -13,11 +13,16 @@
 
 namespace streamcheck {
 
-// The last moment before a piece of work started at which its resource had no room for it.
+// The last time, before a piece of work started, that its resource had no room for it.
 struct Crowding {
-  Ns until = 0;
   WorkId by{};
   Reason reason{};
+  bool until_start = false;  // otherwise until `by` ended
+
+  Ns until(const Program& program, WorkId crowded) const {
+    if (until_start) return program.work[crowded].start;
+    return by ? program.work[by].end : 0;
+  }
 };
 
 class TypicalCosts {
@@ -51,10 +56,12 @@ struct Model {
 
   const Trace& trace() const { return *program.trace; }
   // When nothing that the model knows of held the work back any more.
-  Ns ready(WorkId id) const { return std::max(observed.last[id].met, crowding[id].until); }
+  Ns ready(WorkId id) const {
+    return std::max(observed.last[id].met, crowding[id].until(program, id));
+  }
   GapKind gap_before(WorkId id) const {
     const bool queued =
-        crowding[id].until > observed.last[id].met && crowding[id].reason == Reason::kCopyEngine;
+        crowding[id].reason == Reason::kCopyEngine && ready(id) > observed.last[id].met;
     return queued ? GapKind::engine() : observed.last[id].gap;
   }
   // Whether it then took longer to start than latency explains.
@@ -63,7 +70,7 @@ struct Model {
   }
 };
 
-// The trace must outlive the model. Throws if it has no calls to go by.
-Model build_model(const Trace& trace, const Window& window);
+// The trace must outlive the model.
+Model build_model(Program laid_out, const Window& window);
 
 }  // namespace streamcheck

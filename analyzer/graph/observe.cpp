@@ -8,25 +8,29 @@ namespace {
 class Observer {
  public:
   explicit Observer(const Program& program)
-      : program_(program), graph_(wire(program, Edits(program.steps.size()), Estimate::kLow)) {
+      : program_(program),
+        unedited_(program.steps.size()),
+        graph_(program, unedited_, Estimate::kLow) {
     observed_.last = Table<WorkId, Constraint>(program.work.size());
   }
 
   Observed run() && {
-    for (const NodeId id : graph_.nodes.ids()) {
-      const Node& node = graph_.nodes[id];
+    const auto visit = [this](NodeId id, std::span<const Edge> inputs) {
+      const Node node = graph_[id];
       if (node.kind == NodeKind::kWork) {
-        visit_work(id, node.work());
+        visit_work(node.work(), inputs);
       } else if (node.kind != NodeKind::kCall) {
-        visit_other(id, node);
+        visit_other(id, node, inputs);
       }
+    };
+    while (graph_.grow(visit)) {
     }
     return std::move(observed_);
   }
 
  private:
   Constraint through(const Edge& edge, StepId waiter) const {
-    const Node& from = graph_.nodes[edge.from];
+    const Node from = graph_[edge.from];
     if (from.kind == NodeKind::kWork) {
       const Work& work = program_.work[from.work()];
       return {edge.from_start ? work.start : work.end, from.work(), waiter, edge.reason};
@@ -50,14 +54,14 @@ class Observer {
     return stream && program_.trace->streams[stream].kind == StreamKind::kLegacy;
   }
 
-  void visit_work(NodeId id, WorkId work) {
+  void visit_work(WorkId work, std::span<const Edge> inputs) {
     const StepId step = program_.work[work].step;
     Constraint& last = observed_.last[work];
     last.met = -1;
     Ns dependencies_met = 0;
-    for (const Edge& edge : graph_.inputs(id)) {
+    for (const Edge& edge : inputs) {
       Constraint constraint = through(edge, step);
-      const Node& from = graph_.nodes[edge.from];
+      const Node from = graph_[edge.from];
       if (edge.reason != Reason::kIssue)
         dependencies_met = std::max(dependencies_met, constraint.met);
       if (constraint.met <= last.met) continue;
@@ -71,9 +75,9 @@ class Observer {
       observed_.dependencies_met.add(work, dependencies_met);
   }
 
-  void visit_other(NodeId id, const Node& node) {
+  void visit_other(NodeId id, const Node& node, std::span<const Edge> inputs) {
     Constraint last;
-    for (const Edge& edge : graph_.inputs(id)) {
+    for (const Edge& edge : inputs) {
       if (node.kind == NodeKind::kReturn && edge.reason == Reason::kNone) continue;
       const Constraint constraint = through(edge, node.step());
       if (constraint.met >= last.met) last = constraint;
@@ -88,6 +92,7 @@ class Observer {
   }
 
   const Program& program_;
+  Edits unedited_;
   Graph graph_;
   FlatMap<NodeId, Constraint> passed_;
   Observed observed_;

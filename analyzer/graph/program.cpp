@@ -4,8 +4,10 @@
 #include <limits>
 #include <set>
 #include <tuple>
+#include <unordered_map>
 
 #include "trace/cuda_api.h"
+#include "trace/error.h"
 #include "trace/sort.h"
 
 namespace streamcheck {
@@ -132,10 +134,10 @@ std::vector<Entry> place(const Trace& trace, const std::vector<OpId>& ops,
   return entries;
 }
 
-Step step_of(const Call& call, CallId id, const Window& window) {
+Step step_of(const Call& call, LabelId label, const Window& window) {
   Step step{.start = window.local(call.start),
             .end = window.local(call.end),
-            .call = id,
+            .call = label,
             .thread = call.thread,
             .context = call.context};
   const bool polled = call.outcome == Outcome::kDone && call.repeats >= kPollingRepeats;
@@ -209,7 +211,9 @@ class Layout {
 
   void add_call(CallId id) {
     const Call& call = trace_.calls[id];
-    Step step = step_of(call, id, window_);
+    LabelId& label = labels_[std::uint64_t{call.site.value} << 32 | call.name.value];
+    if (!label) label = program_.labels.add({call.name, call.site});
+    Step step = step_of(call, label, window_);
     if (call.record) step.other = step_of_call_[call.record];
     step_of_call_[id] = add(step);
   }
@@ -256,10 +260,28 @@ class Layout {
   Program program_;
   Table<ThreadId, StepId> last_;
   Table<CallId, StepId> step_of_call_;
+  std::unordered_map<std::uint64_t, LabelId> labels_;
 };
 
 }  // namespace
 
-Program lay_out(const Trace& trace, const Window& window) { return Layout(trace, window).run(); }
+void Program::add_overheads(StepId id, const Overheads& more) {
+  if (more.recorder == 0 && more.loading == 0) return;
+  steps[id].has_overheads = true;
+  Overheads& all = overheads_by_step[id.value];
+  all = {all.recorder + more.recorder, all.loading + more.loading};
+}
+
+Program lay_out(const Trace& trace, const Window& window) {
+  if (std::ranges::none_of(trace.ops,
+                           [](const Operation& op) { return static_cast<bool>(op.call); })) {
+    throw Error(
+        "the trace has GPU work but none of the calls that issued it, so its waits cannot be "
+        "explained",
+        "record it again with CUDA API tracing on; without --why-serialized you get its overlap "
+        "figures");
+  }
+  return Layout(trace, window).run();
+}
 
 }  // namespace streamcheck

@@ -1,7 +1,10 @@
 #pragma once
 
 // The window of a trace as a program that can be run again: host steps in the order in which CUDA
-// took them, each with the work that it issued. All times are on the window's clock.
+// took them, each with the work that it issued. All times are on the window's clock. Once it is
+// laid out, it has no more need of the trace's calls.
+
+#include <tsl/robin_map.h>
 
 #include <cstdint>
 #include <map>
@@ -16,6 +19,7 @@ namespace streamcheck {
 
 using StepId = Id<struct StepTag>;
 using WorkId = Id<struct WorkTag>;
+using LabelId = Id<struct LabelTag>;
 
 // Work that follows its stream's last within this was queued behind it, not issued afterwards.
 inline constexpr Ns kQueuedGap = 20 * kMicrosecond;
@@ -32,22 +36,34 @@ enum class Wait : std::uint8_t {
   kOtherCall,  // the return of `other`, before issuing
 };
 
+// What a reader knows a call by.
+struct Label {
+  NameId name{};
+  SiteId site{};
+};
+
+// Time around a call that is not the program's own. Few calls have any.
+struct Overheads {
+  Ns recorder = 0;  // the recording tool's
+  Ns loading = 0;   // the driver loading or compiling code
+};
+
 // One host call. Its thread's time since the call before divides, in this order, into
 //
 //   gap | recorder | loading | head | blocked | tail
 //
-// where only `blocked` is not stored: it is what the replay works out. Work is issued at the end of
-// the head, or at the end of the tail if the call waits first.
+// where `recorder` and `loading` are its Overheads, and `blocked` is what the replay works out.
+// Work is issued at the end of the head, or at the end of the tail if the call waits first.
+//
+// Steps are the largest part of a report's memory, so what few of them have is kept in the Program.
 struct Step {
   Ns start = 0;  // of the head: recorder and loading time within the call are moved before it
   Ns end = 0;
   Ns gap = 0;
-  Ns recorder = 0;  // the recording tool's own overhead
-  Ns loading = 0;   // the driver loading or compiling code
   Ns head = 0;
   Ns tail = 0;
   // None for the two steps that mark a range's ends, and for work whose call is not in the window.
-  CallId call{};
+  LabelId call{};
   ThreadId thread{};  // none for such work
   ContextId context{};
   StreamId stream{};
@@ -60,7 +76,8 @@ struct Step {
   Wait wait{};
   Reason stall{};  // why it waits
   // Its gap counts from other threads' calls (see Program::handoffs), not from `previous`.
-  bool handed_off = false;
+  bool handed_off : 1 = false;
+  bool has_overheads : 1 = false;
 
   auto work() const {
     return std::views::iota(std::uint32_t{0}, work_count) |
@@ -108,6 +125,14 @@ struct Program {
   std::map<StepId, std::vector<StepId>> handoffs{};  // the calls whose return a thread waited for
   std::vector<std::pair<WorkId, WorkId>> graph_edges{};  // later, earlier; sorted
   std::map<StepId, Callback> callbacks{};
+  Table<LabelId, Label> labels{};
+  tsl::robin_map<std::uint32_t, Overheads> overheads_by_step{};
+
+  Label label(const Step& step) const { return step.call ? labels[step.call] : Label(); }
+  Overheads overheads(StepId id) const {
+    return steps[id].has_overheads ? overheads_by_step.at(id.value) : Overheads();
+  }
+  void add_overheads(StepId id, const Overheads& more);
 
   const Operation& op(WorkId id) const { return trace->ops[work[id].op]; }
   // The operation of a step that issued exactly one; otherwise null.
@@ -117,7 +142,8 @@ struct Program {
   }
 };
 
-// Lays out steps and work. What they wait for is filled in by build_model().
+// Lays out steps and work. What they wait for is filled in by build_model(). Throws if the trace
+// has no calls to go by.
 Program lay_out(const Trace& trace, const Window& window);
 
 // False where the head was measured up to the work's start, and so includes the latency.

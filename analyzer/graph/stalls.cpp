@@ -57,7 +57,7 @@ class Stalls {
       const bool found =
           (queued >= kShallowestQueue && length > 2 * usual && waits_for_queue(step)) ||
           (length > usual + kSlowCall && (waits_for_staging(step) || waits_for_other_thread(step)));
-      if (!found && length > usual + kSlowCall) set_loading_apart(step, usual);
+      if (!found && length > usual + kSlowCall) set_loading_apart(id, usual);
     }
     if (length > kSlowCall && holds_driver_lock(step)) {
       holders_.push_front(id);
@@ -134,14 +134,15 @@ class Stalls {
   }
 
   // Without the driver's own records, a first launch that is slow was loading its kernel.
-  void set_loading_apart(Step& step, Ns usual) const {
+  void set_loading_apart(StepId id, Ns usual) const {
+    Step& step = program_.steps[id];
     if (program_.trace->evidence.driver_overheads || step.kind != CallKind::kLaunch ||
         step.work_count == 0 || !program_.work[step.first_work].first_launch ||
         step.head <= usual) {
       return;
     }
     const Ns loading = step.head - usual;
-    step.loading += loading;
+    program_.add_overheads(id, {.loading = loading});
     step.start += loading;
     step.head = usual;
   }

@@ -40,10 +40,10 @@ Ns Costs::lag(const Node& from, Reason reason, const Node& to) const {
 }
 
 Ns Costs::gap(StepId id) const {
-  const Step& step = program_.steps[id];
-  return (has(edits_[id], Edit::kNoGap) ? 0 : step.gap) +
-         (options_.without_recorder ? 0 : step.recorder) +
-         (has(edits_[id], Edit::kPreloaded) ? 0 : step.loading);
+  const Overheads overheads = program_.overheads(id);
+  return (has(edits_[id], Edit::kNoGap) ? 0 : program_.steps[id].gap) +
+         (options_.without_recorder ? 0 : overheads.recorder) +
+         (has(edits_[id], Edit::kPreloaded) ? 0 : overheads.loading);
 }
 
 Ns Costs::head(StepId id) const {

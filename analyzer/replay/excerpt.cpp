@@ -62,7 +62,7 @@ Model excerpt(const Model& model, StepId first, std::size_t count) {
     }
     if (const auto callback = whole.callbacks.find(id); callback != whole.callbacks.end())
       program.callbacks[step_id(id)] = callback->second;
-    program.steps.add(step);
+    program.add_overheads(program.steps.add(step), whole.overheads(id));
   }
   for (auto edge = std::ranges::lower_bound(whole.graph_edges, std::pair(work_id.first, WorkId(0)));
        edge != whole.graph_edges.end() && edge->first < work_id.end; ++edge) {

@@ -56,22 +56,21 @@ Table<WorkId, Crowding> find_crowding(const Program& program, const Resources& r
       program, resources, contention,
       [&](WorkId id, const Demand& demand) {
         const ResourceId resource = demand.resource;
-        const Ns now = program.work[id].start;
+
         crowding[id] = latest[resource];
         if (contention.full(resource)) {
-          crowding[id] = {now, last_started[resource], fullness(resource)};
+          crowding[id] = {last_started[resource], fullness(resource), /*until_start=*/true};
         } else if (is_sms(resource) && contention.contended(resource)) {
-          crowding[id] = {now, {}, Reason::kSharedGpu};
+          crowding[id] = {{}, Reason::kSharedGpu, /*until_start=*/true};
         }
         last_started[resource] = id;
       },
       [&](const Running& ended) {
         const ResourceId resource = ended.demand.resource;
-        if (contention.full(resource))
-          latest[resource] = {ended.end, ended.work, fullness(resource)};
+        if (contention.full(resource)) latest[resource] = {ended.work, fullness(resource)};
         if (!is_sms(resource)) return;
         for (const ResourceId other : resources.members(resources.all()[resource].group)) {
-          if (other != resource) latest[other] = {ended.end, ended.work, Reason::kSharedGpu};
+          if (other != resource) latest[other] = {ended.work, Reason::kSharedGpu};
         }
       });
   return crowding;

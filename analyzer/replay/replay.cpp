@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <functional>
-#include <limits>
+#include <optional>
 #include <queue>
-#include <tuple>
+
 #include <utility>
 #include <vector>
 
-#include "analyzer/replay/costs.h"
+#include "analyzer/replay/precedence.h"
 
 namespace streamcheck {
 namespace {
@@ -16,37 +16,7 @@ namespace {
 template <class Entry>
 using MinHeap = std::priority_queue<Entry, std::vector<Entry>, std::greater<>>;
 
-// A graph's edges, by the node that they leave.
-class Outputs {
- public:
-  struct Output {
-    NodeId to;
-    Reason reason;
-    bool from_start;
-  };
-
-  explicit Outputs(const Graph& graph)
-      : first_(graph.nodes.size() + 2), outputs_(graph.edges.size()) {
-    for (const Edge& edge : graph.edges) ++first_[edge.from.value + std::size_t{2}];
-    for (std::size_t i = 1; i < first_.size(); ++i) first_[i] += first_[i - 1];
-    for (const NodeId id : graph.nodes.ids()) {
-      for (const Edge& edge : graph.inputs(id)) {
-        outputs_[first_[edge.from.value + std::size_t{1}]++] = {id, edge.reason, edge.from_start};
-      }
-    }
-  }
-
-  std::span<const Output> of(NodeId id) const {
-    return std::span(outputs_).first(first_[id.value + std::size_t{1}]).subspan(first_[id.value]);
-  }
-
- private:
-  std::vector<std::uint32_t> first_;
-  std::vector<Output> outputs_;
-};
-
-// Host calls and markers need no resource, so they are settled as soon as their inputs are, however
-// far ahead of the clock that is. Only work goes through the event queue.
+// The half of a replay that gives work its resources, in order of time.
 class Simulation {
  public:
   Simulation(const Model& model, const Edits& edits, const ReplayOptions& options)
@@ -54,21 +24,19 @@ class Simulation {
         use_from_(options.use_from),
         times_(options.with_times ? model.program.work.size() : 0),
         costs_(model, edits, options),
-        graph_(wire(model.program, edits, options.estimate)),
-        outputs_(graph_),
+        precedence_(model.program, edits, options.estimate, costs_),
         contention_(model.resources, options.estimate),
-        pending_(graph_.nodes.size()),
+
         queues_(model.resources.all().size()) {}
 
-  Replay run() {
-    for (const NodeId id : graph_.nodes.ids()) {
-      pending_[id] = static_cast<std::uint32_t>(graph_.inputs(id).size());
-      if (pending_[id] == 0) unblocked_.push_back(id);
-    }
-    graph_.edges = std::vector<Edge>();  // frees them
-    earliest_ = Table<NodeId, Ns>(graph_.nodes.size());
-    for (const NodeId id : unblocked_) earliest_[id] = costs_.first_start(graph_.nodes[id]);
-    for (settle(); !arrivals_.empty() || !completions_.empty(); settle()) {
+  // Nothing if it did not look far enough ahead.
+  std::optional<Replay> run(std::size_t lookahead) {
+    for (Ns decided_until = -1;; decided_until = now_) {
+      if (!precedence_.look_ahead(lookahead, decided_until)) return std::nullopt;
+      for (const auto& [earliest, id] : precedence_.ready())
+        arrivals_.emplace(std::max(now_, earliest), id);
+      precedence_.ready().clear();
+      if (arrivals_.empty() && completions_.empty()) break;
       const auto next = std::ranges::min_element(completions_);
       if (next != completions_.end() &&
           (arrivals_.empty() || next->first <= arrivals_.top().first)) {
@@ -77,7 +45,8 @@ class Simulation {
         arrive();
       }
     }
-    Replay result{.length = end_, .use_length = end_ - use_since_, .times = std::move(times_)};
+    const Ns end = std::max(now_, precedence_.range_end());
+    Replay result{.length = end, .use_length = end - use_since_, .times = std::move(times_)};
     for (const ResourceId id : queues_.ids()) result.use.add(contention_.use(id));
     return result;
   }
@@ -96,38 +65,12 @@ class Simulation {
     MinHeap<std::pair<Int, NodeId>> waiting;  // by priority, then in issue order
   };
 
-  void release(NodeId id, Ns time, bool at_start) {
-    const Node& node = graph_.nodes[id];
-    for (const Outputs::Output& output : outputs_.of(id)) {
-      if (output.from_start != at_start) continue;
-      Ns& earliest = earliest_[output.to];
-      earliest =
-          std::max(earliest, time + costs_.lag(node, output.reason, graph_.nodes[output.to]));
-      if (--pending_[output.to] == 0) unblocked_.push_back(output.to);
-    }
-  }
-
-  void settle() {
-    while (!unblocked_.empty()) {
-      const NodeId id = unblocked_.back();
-      unblocked_.pop_back();
-      const Node& node = graph_.nodes[id];
-      if (node.kind == NodeKind::kWork || node.kind == NodeKind::kCallback) {
-        arrivals_.emplace(std::max(now_, earliest_[id]), id);
-        continue;
-      }
-      const Ns end = earliest_[id] + costs_.length(node);
-      if (node.step() == model_.program.range_end) end_ = std::max(end_, end);
-      release(id, end, /*at_start=*/false);
-    }
-  }
-
   bool is_timed(NodeId id) const {
-    return !times_.empty() && graph_.nodes[id].kind == NodeKind::kWork;
+    return !times_.empty() && precedence_.node(id).kind == NodeKind::kWork;
   }
 
   Demand demand(NodeId id) const {
-    const Node& node = graph_.nodes[id];
+    const Node node = precedence_.node(id);
     if (node.kind == NodeKind::kWork)
       return model_.resources.demand(model_.program.op(node.work()));
     return model_.resources.callback_demand(
@@ -139,7 +82,7 @@ class Simulation {
     now_ = arrivals_.top().first;
     arrivals_.pop();
     const Demand wanted = demand(id);
-    const Node& node = graph_.nodes[id];
+    const Node node = precedence_.node(id);
     const Int priority =
         node.kind == NodeKind::kWork
             ? model_.trace().streams[model_.program.op(node.work()).stream].priority
@@ -156,27 +99,27 @@ class Simulation {
   }
 
   void start(NodeId id, const Demand& wanted, Ns delay) {
-    if (const Node& node = graph_.nodes[id];
+    if (const Node node = precedence_.node(id);
         node.kind == NodeKind::kWork && node.work() == use_from_) {
       contention_.forget_use(use_since_ = now_);
     }
     contention_.start(wanted, now_);
-    const auto length = static_cast<double>(costs_.length(graph_.nodes[id]) + delay);
+    const auto length = static_cast<double>(costs_.length(precedence_.node(id)) + delay);
     queues_[wanted.resource].running.push(
         {contention_.clock(wanted.resource, now_) + length, id, wanted});
-    if (is_timed(id)) times_[graph_.nodes[id].work()].first = now_ + delay;
-    release(id, now_ + delay, /*at_start=*/true);
+    if (is_timed(id)) times_[precedence_.node(id).work()].first = now_ + delay;
+    precedence_.started(id, now_ + delay);
   }
 
   void complete(Ns time, ResourceId resource) {
     now_ = std::max(now_, time);
-    end_ = std::max(end_, now_);
+
     Queue& queue = queues_[resource];
     const NodeId id = queue.running.top().id;
     contention_.finish(queue.running.top().demand, now_);
     queue.running.pop();
-    if (is_timed(id)) times_[graph_.nodes[id].work()].second = now_;
-    release(id, now_, /*at_start=*/false);
+    if (is_timed(id)) times_[precedence_.node(id).work()].second = now_;
+    precedence_.ended(id, now_);
 
     const bool is_engine = model_.resources.all()[resource].kind == ResourceKind::kCopyEngine;
     while (!queue.waiting.empty() && !contention_.full(resource)) {
@@ -203,25 +146,26 @@ class Simulation {
   WorkId use_from_;
   Table<WorkId, std::pair<Ns, Ns>> times_;
   Costs costs_;
-  Graph graph_;
-  Outputs outputs_;
+  Precedence precedence_;
   Contention contention_;
-  Table<NodeId, std::uint32_t> pending_;
-  Table<NodeId, Ns> earliest_;
-  std::vector<NodeId> unblocked_;
+
   MinHeap<std::pair<Ns, NodeId>> arrivals_;
   // One for each resource at work, so only a few.
   std::vector<std::pair<Ns, ResourceId>> completions_;
   Table<ResourceId, Queue> queues_;
   Ns now_ = 0;
-  Ns end_ = 0;
+
   Ns use_since_ = 0;
 };
 
 }  // namespace
 
 Replay replay(const Model& model, const Edits& edits, const ReplayOptions& options) {
-  return Simulation(model, edits, options).run();
+  constexpr std::size_t kGrowth = 16;
+  for (std::size_t lookahead = options.lookahead;; lookahead *= kGrowth) {
+    if (std::optional<Replay> result = Simulation(model, edits, options).run(lookahead))
+      return std::move(*result);
+  }
 }
 
 }  // namespace streamcheck

@@ -13,6 +13,9 @@ struct ReplayOptions {
   bool without_recorder = false;  // leaves out what the recording tool is estimated to have cost
   bool with_times = false;
   WorkId use_from{};  // resource use is counted from the start of this work, if any
+  // How many nodes that have yet to end are wired at first. This never shows in the result: where
+  // work overtakes more than that, the replay begins again with more.
+  std::size_t lookahead = 16'384;
 };
 
 struct Replay {

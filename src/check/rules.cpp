@@ -40,7 +40,7 @@ void apply(const Ban& ban, const Report& report, IgnoreFile& ignored,
   const Program& program = report.model->program;
   std::map<SiteId, Int> calls;
   for (const Step& step : program.steps) {
-    if (step.call && ban.is_broken_by(program, step)) ++calls[report.trace.calls[step.call].site];
+    if (step.call && ban.is_broken_by(program, step)) ++calls[program.label(step).site];
   }
   for (const auto& [id, count] : calls) {
     const std::optional<Site> site = id ? std::optional(report.trace.sites[id]) : std::nullopt;

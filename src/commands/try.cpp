@@ -115,7 +115,7 @@ class Trial {
 // The unchanged program, each setting that a finding calls for, and then all of them.
 std::vector<Variant> plan(const Report& report) {
   const Ns length = report.window.length();
-  Pricer pricer(*report.model, {}, /*without_recorder=*/false);
+  Pricer pricer(*report.model);
   std::vector<Variant> variants{{.name = "unchanged", .predicted = length}};
   Variant together{.name = "all together"};
   Fixes all;

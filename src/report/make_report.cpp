@@ -17,9 +17,6 @@
 namespace streamcheck {
 namespace {
 
-// Each holds a whole trace and its model.
-constexpr std::size_t kMostFilesAtOnce = 8;
-
 // What is kept of every file.
 struct Digest {
   std::exception_ptr unreadable{};
@@ -48,8 +45,12 @@ std::unique_ptr<Report> analyze(const std::filesystem::path& file, const ReportR
     progress.now("working out what " +
                  count_text(static_cast<Int>(report.trace.ops.size()), "operation") +
                  " waited for");
-    if (request.with_model || request.with_diagnosis)
-      report.model = std::make_unique<Model>(build_model(report.trace, report.window));
+    if (request.with_model || request.with_diagnosis) {
+      Program program = lay_out(report.trace, report.window);
+      figures.wait();
+      report.trace.calls = {};
+      report.model = std::make_unique<Model>(build_model(std::move(program), report.window));
+    }
     figures.get();
     progress.now("replaying the run with each fix");
     if (request.with_diagnosis)
@@ -127,7 +128,7 @@ std::unique_ptr<Report> make_report(const std::vector<std::filesystem::path>& fi
   std::mutex mutex;
   auto made = std::make_unique<Report>();
   std::optional<std::pair<Ns, Int>> slowest;
-  parallel_for(files.size(), kMostFilesAtOnce, [&](std::size_t i) {
+  parallel_for(files.size(), [&](std::size_t i) {
     try {
       auto one = analyze(files[i], request, files.size() > 1, progress, digests[i]);
       if (digests[i].unusable) return;

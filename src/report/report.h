@@ -18,7 +18,7 @@ namespace streamcheck {
 // with what the others add.
 struct Report {
   std::string file{};
-  Trace trace{};
+  Trace trace{};  // where there is a model, its steps have taken the place of the calls
   WindowRequest request{};
   Window window{};
   Overlap overlap{};

@@ -4,6 +4,7 @@
 #include <rapidcheck/gtest.h>
 
 #include <random>
+#include <set>
 #include <sstream>
 
 #include "analyzer/graph/blame.h"
@@ -139,7 +140,7 @@ RC_GTEST_PROP(Blame, GivesEachNanosecondOfAWaitOneOwner, (const Actions& actions
   Scenario run;
   const Player player(run, actions);
   const Trace trace = run.trace();
-  const Model model = build_model(trace, choose_window(trace, {}));
+  const Model model = model_of(trace);
   const Blame blame(model);
   std::array<Ns, kReasonCount> by_reason{};
   for (const WorkId id : model.program.work.ids()) {
@@ -152,6 +153,40 @@ RC_GTEST_PROP(Blame, GivesEachNanosecondOfAWaitOneOwner, (const Actions& actions
     RC_ASSERT(reached == model.program.work[id].start);
   }
   RC_ASSERT(blame.totals().by_reason == by_reason);
+}
+
+RC_GTEST_PROP(Replays, DoNotDependOnHowFarTheyLookAhead,
+              (const Actions& actions, std::uint8_t lookahead, bool without_waits)) {
+  Scenario run;
+  const Player player(run, actions);
+  const Trace trace = run.trace();
+  const Model model = model_of(trace);
+  const Edits edits(model.program.steps.size(),
+                    without_waits ? Edit::kNoWait | Edit::kNoBarrier : Edit::kNone);
+  const Replay whole = replay(model, edits, {.with_times = true});
+  const Replay gradual =
+      replay(model, edits, {.with_times = true, .lookahead = lookahead % 32U + 1});
+  RC_ASSERT(gradual.length == whole.length);
+  RC_ASSERT(std::ranges::equal(gradual.times, whole.times));
+}
+
+RC_GTEST_PROP(IntervalSets, AgreeWithCountingEachUnit,
+              (const std::vector<std::pair<std::uint8_t, std::uint8_t>>& steps,
+               std::uint8_t scale)) {
+  const Ns unit = Ns{1} << scale % 48;
+  IntervalSet set;
+  std::set<Ns> covered;
+  Ns start = 0;
+  for (const auto& [pause, length] : steps) {
+    start += pause % 8;
+    set.add(start * unit, (start + length % 4) * unit);
+    for (Ns i = 0; i < length % 4; ++i) covered.insert(start + i);
+  }
+  RC_ASSERT(set.total() == std::ssize(covered) * unit);
+  for (Ns from = -3; from < start + 5; ++from) {
+    RC_ASSERT(set.within(from * unit, (from + 7) * unit) ==
+              std::distance(covered.lower_bound(from), covered.lower_bound(from + 7)) * unit);
+  }
 }
 
 RC_GTEST_PROP(Gains, NeverExceedTheWindow, (const Actions& actions)) {

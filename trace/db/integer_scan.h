@@ -38,9 +38,11 @@ class IntegerRow {
   const std::int64_t* values_;
 };
 
+using TakeValues = std::function<void(std::span<const std::int64_t>)>;
+
 // Passes on the values of many rows at a time, in the table's order and on the calling thread.
 void scan_integer_batches(const Database& db, std::string_view table, std::string_view columns,
-                          const std::function<void(std::span<const std::int64_t>)>& take);
+                          const TakeValues& take);
 
 template <class Visit>
 void scan_integers(const Database& db, std::string_view table, std::string_view columns,

@@ -114,7 +114,7 @@ Database::Database(const std::filesystem::path& path, Access access)
       sqlite3_open_v2((immutable ? immutable_uri(name) : name).c_str(), &opened,
                       mode | SQLITE_OPEN_NOMUTEX | (immutable ? SQLITE_OPEN_URI : 0), nullptr);
   db_.reset(opened);
-  if (status != SQLITE_OK) fail(opened);
+  check(status);
   sqlite3_busy_timeout(opened, kBusyTimeoutMs);
   if (access != Access::kWrite) {
     sqlite3_db_config(opened, SQLITE_DBCONFIG_DEFENSIVE, 1, nullptr);
@@ -128,7 +128,7 @@ Database::Database(const std::filesystem::path& path, Access access)
 }
 
 void Database::execute(const std::string& sql) {
-  if (sqlite3_exec(db_.get(), sql.c_str(), nullptr, nullptr, nullptr) != SQLITE_OK) fail(db_.get());
+  check(sqlite3_exec(db_.get(), sql.c_str(), nullptr, nullptr, nullptr));
 }
 
 std::int64_t Database::integer(std::string_view sql) const {
@@ -151,9 +151,16 @@ bool Database::has_column(std::string_view table, std::string_view column) const
 std::int64_t Database::likely_rows(std::string_view table) const {
   constexpr std::int64_t kSmallestRow = 16;
   if (!has_table(table)) return 0;
-  return std::clamp<std::int64_t>(
-      integer("SELECT max(rowid) FROM " + std::string(table)), 0,
-      integer("PRAGMA page_count") * integer("PRAGMA page_size") / kSmallestRow);
+  return std::clamp<std::int64_t>(integer("SELECT max(rowid) FROM " + std::string(table)), 0,
+                                  size() / kSmallestRow);
+}
+
+std::int64_t Database::size() const {
+  return integer("PRAGMA page_count") * integer("PRAGMA page_size");
+}
+
+void Database::check(int status) const {
+  if (status != SQLITE_OK) fail(db_.get());
 }
 
 bool Database::in_transaction() const { return sqlite3_get_autocommit(db_.get()) == 0; }

@@ -101,9 +101,13 @@ class Database {
   bool has_column(std::string_view table, std::string_view column) const;
   // Quick, and right for a table that was only appended to. 0 if it is missing.
   std::int64_t likely_rows(std::string_view table) const;
+  // In bytes, with what is not yet committed.
+  std::int64_t size() const;
   bool in_transaction() const;
   bool immutable() const { return immutable_; }
+  // For calls that this class does not wrap, and their results.
   sqlite3* handle() const { return db_.get(); }
+  void check(int status) const;
 
  private:
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> db_;

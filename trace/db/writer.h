@@ -34,7 +34,7 @@ class TraceWriter {
 
   // Removes the open calls, before the rows that replace them.
   void clear_open_calls();
-  Int size() const { return db_.integer("PRAGMA page_count") * db_.integer("PRAGMA page_size"); }
+  Int size() const { return db_.size(); }
   Int process_count() const { return db_.integer("SELECT count(*) FROM processes"); }
 
   // Moves in the processes of another trace file, under new numbers and on this file's clock.
