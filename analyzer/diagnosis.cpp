@@ -52,17 +52,17 @@ Replay replay_whole(const Model& model, const Diagnosis& diagnosis, const Fixes&
       {.use_from = diagnosis.steps ? program.steps[diagnosis.steps->first].first_work : WorkId()});
 }
 
-// Nothing if the run is short, or if the sample turns out not to stand for it.
+// Nothing if the sample turns out not to stand for it.
 std::optional<Diagnosis> price_on_sample(const Model& model,
                                          const std::vector<SharedCandidate>& candidates,
                                          const Diagnosis& start) {
   Fixes all;
   for (const SharedCandidate& candidate : candidates) all.push_back(candidate.get());
-  const std::vector<SampleBlock> sample = choose_sample(model, all);
-  if (sample.empty()) return std::nullopt;
+
   auto whole = std::async(std::launch::async, [&] {
     return std::array{replay_whole(model, start, {}), replay_whole(model, start, all)};
   });
+  const std::vector<SampleBlock> sample = choose_sample(model, all);
   Pricer pricer(model, sample);
   Diagnosis result = rank(model, pricer, candidates, start);
   const Ns sampled_gain = pricer.saving(all, {}, Estimate::kLow);
@@ -101,8 +101,9 @@ Diagnosis diagnose(const Model& model, const DiagnosisOptions& options) {
   start.waits = totals.by_reason;
   start.unexplained = totals.unexplained;
 
-  std::optional<Diagnosis> sampled =
-      options.exact ? std::nullopt : price_on_sample(model, candidates, start);
+  std::optional<Diagnosis> sampled = options.exact || !is_worth_sampling(model.program)
+                                         ? std::nullopt
+                                         : price_on_sample(model, candidates, start);
   Diagnosis result = sampled ? std::move(*sampled) : price_whole(model, candidates, start);
   add_caveats(model, result);
   return result;

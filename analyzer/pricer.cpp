@@ -6,45 +6,66 @@
 
 namespace streamcheck {
 
+namespace {
+
+std::span<const Suspect> suspects_in(const Candidate& fix, StepId first, std::size_t count) {
+  const auto at = [&](StepId step) {
+    return std::ranges::lower_bound(fix.suspects, step, {}, &Suspect::step);
+  };
+  return {at(first), at(StepId(first.value + count))};
+}
+
+}  // namespace
+
 Edits edits_of(const Fixes& fixes, StepId first, std::size_t count) {
   Edits edits(count);
   for (const Candidate* fix : fixes) {
-    for (auto suspect = std::ranges::lower_bound(fix->suspects, first, {}, &Suspect::step);
-         suspect != fix->suspects.end() && suspect->step.value - first.value < count; ++suspect) {
-      Edit& edit = edits[StepId(suspect->step.value - first.value)];
-      edit = edit | suspect->edits;
+    for (const Suspect& suspect : suspects_in(*fix, first, count)) {
+      Edit& edit = edits[StepId(suspect.step.value - first.value)];
+      edit = edit | suspect.edits;
     }
   }
   return edits;
 }
 
-void Pricer::prepare(const std::vector<Fixes>& sets, std::span<const Estimate> estimates) {
-  std::vector<std::pair<const Key, Ns>*> wanted;
-  for (const Fixes& fixes : sets) {
-    for (const Estimate estimate : estimates) {
-      const auto [entry, is_new] = lengths_.try_emplace(key(fixes, estimate));
-      if (is_new) wanted.push_back(&*entry);
-    }
-  }
-  parallel_for(wanted.size(),
-               [&](std::size_t i) { wanted[i]->second = replay_length(wanted[i]->first); });
+Pricer::Pricer(const Model& model, std::span<const SampleBlock> sample) : model_(model) {
+  for (const SampleBlock& block : sample)
+    blocks_.push_back({&block.model, block.first, block.weight});
+  if (sample.empty()) blocks_.push_back({&model, StepId(0), 1});
 }
 
-Ns Pricer::replay_length(const Key& key) const {
-  const auto of = [&](const Model& model, StepId first) {
-    return replay(model, edits_of(key.first, first, model.program.steps.size()),
-                  {key.second, without_recorder_})
-        .length;
-  };
-  if (sample_.empty()) return of(model_, StepId(0));
-  Ns length = 0;
-  for (const SampleBlock& block : sample_) length += block.weight * of(block.model, block.first);
-  return length;
+Pricer Pricer::without_recorder() const {
+  Pricer other(model_);
+  other.blocks_ = blocks_;
+  other.without_recorder_ = true;
+  return other;
+}
+
+void Pricer::prepare(const std::vector<Fixes>& sets, std::span<const Estimate> estimates) {
+  std::vector<std::pair<const Key, Ns>*> wanted;
+  for (const Block& block : blocks_) {
+    for (const Fixes& fixes : sets) {
+      for (const Estimate estimate : estimates) {
+        const auto [entry, is_new] = lengths_.try_emplace(key(block, fixes, estimate));
+        if (is_new) wanted.push_back(&*entry);
+      }
+    }
+  }
+  parallel_for(wanted.size(), [&](std::size_t i) {
+    const auto& [block, fixes, estimate] = wanted[i]->first;
+    const Model& model = *block->model;
+    wanted[i]->second = replay(model, edits_of(fixes, block->first, model.program.steps.size()),
+                               {estimate, without_recorder_})
+                            .length;
+  });
 }
 
 Ns Pricer::length(const Fixes& fixes, Estimate estimate) {
   prepare({fixes}, {&estimate, 1});
-  return lengths_.at(key(fixes, estimate));
+  Ns length = 0;
+  for (const Block& block : blocks_)
+    length += block.weight * lengths_.at(key(block, fixes, estimate));
+  return length;
 }
 
 Ns Pricer::saving(const Fixes& with, const Fixes& without, Estimate estimate) {
@@ -57,9 +78,13 @@ Gain Pricer::gain(const Fixes& with, const Fixes& without) {
   return {saving(with, without, Estimate::kLow), saving(with, without, Estimate::kHigh)};
 }
 
-Pricer::Key Pricer::key(Fixes fixes, Estimate estimate) {
+// Most causes are absent from most blocks, which makes many sets of fixes the same there.
+Pricer::Key Pricer::key(const Block& block, Fixes fixes, Estimate estimate) {
+  std::erase_if(fixes, [&](const Candidate* fix) {
+    return suspects_in(*fix, block.first, block.model->program.steps.size()).empty();
+  });
   std::ranges::sort(fixes);
-  return {std::move(fixes), estimate};
+  return {&block, std::move(fixes), estimate};
 }
 
 }  // namespace streamcheck

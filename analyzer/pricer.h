@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <span>
+#include <tuple>
 #include <vector>
 
 #include "analyzer/candidates.h"
@@ -30,14 +31,9 @@ Edits edits_of(const Fixes& fixes, StepId first, std::size_t count);
 class Pricer {
  public:
   // It replays the sample, or else the whole model.
-  explicit Pricer(const Model& model, std::span<const SampleBlock> sample = {})
-      : model_(model), sample_(sample) {}
+  explicit Pricer(const Model& model, std::span<const SampleBlock> sample = {});
   // One that leaves out what recording cost.
-  Pricer without_recorder() const {
-    Pricer other(model_, sample_);
-    other.without_recorder_ = true;
-    return other;
-  }
+  Pricer without_recorder() const;
 
   // Replays these side by side, ahead of the questions about them.
   void prepare(const std::vector<Fixes>& sets, std::span<const Estimate> estimates = kEstimates);
@@ -48,12 +44,16 @@ class Pricer {
   Gain gain(const Fixes& with, const Fixes& without = {});
 
  private:
-  using Key = std::pair<Fixes, Estimate>;
-  static Key key(Fixes fixes, Estimate estimate);
-  Ns replay_length(const Key& key) const;
+  struct Block {
+    const Model* model = nullptr;
+    StepId first;
+    Int weight = 0;
+  };
+  using Key = std::tuple<const Block*, Fixes, Estimate>;
+  static Key key(const Block& block, Fixes fixes, Estimate estimate);
 
   const Model& model_;
-  std::span<const SampleBlock> sample_;
+  std::vector<Block> blocks_;
   bool without_recorder_ = false;
   std::map<Key, Ns> lengths_;
 };

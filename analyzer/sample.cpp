@@ -86,11 +86,15 @@ class Kind {
 
 }  // namespace
 
+bool is_worth_sampling(const Program& program) {
+  return program.steps.size() >= kFewestBlocks * kBlockSteps;
+}
+
 std::vector<SampleBlock> choose_sample(const Model& model,
                                        std::span<const Candidate* const> candidates) {
   const std::size_t steps = model.program.steps.size();
   std::vector<std::size_t> blocks((steps + kBlockSteps - 1) / kBlockSteps);
-  if (blocks.size() < kFewestBlocks) return {};
+
   std::iota(blocks.begin(), blocks.end(), 0);
   const Features features = measure(model.program, candidates, blocks.size());
   std::vector kinds{Kind(features, std::move(blocks))};

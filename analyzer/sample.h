@@ -18,7 +18,10 @@ struct SampleBlock {
   Int weight = 0;  // how many blocks it stands for
 };
 
-// Empty if the run is short enough to be replayed whole.
+// False if the run is short enough to be replayed whole.
+bool is_worth_sampling(const Program& program);
+
+// For a run that is worth it.
 std::vector<SampleBlock> choose_sample(const Model& model,
                                        std::span<const Candidate* const> candidates);
 

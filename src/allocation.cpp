@@ -1,6 +1,7 @@
 // A large trace is a few very large arrays, and faulting them in 4 KiB at a time would take a fifth
 // of a report's time. Most systems give huge pages only to memory that asks for them.
 
+#include <malloc.h>
 #include <sys/mman.h>
 
 #include <cstdint>
@@ -9,8 +10,20 @@
 
 #ifndef __SANITIZE_ADDRESS__
 
+namespace {
+
+constexpr std::size_t kLarge = std::size_t{4} << 20;
+
+// Left to itself, glibc raises these as it goes, and then keeps arrays of up to 32 MB that were
+// freed.
+[[gnu::constructor]] void give_large_blocks_back() {
+  mallopt(M_MMAP_THRESHOLD, kLarge / 4);
+  mallopt(M_TRIM_THRESHOLD, kLarge);
+}
+
+}  // namespace
+
 void* operator new(std::size_t size) {
-  constexpr std::size_t kLarge = std::size_t{4} << 20;
   constexpr std::size_t kPage = 4096;
   auto* memory = static_cast<char*>(std::malloc(size == 0 ? 1 : size));
   if (memory == nullptr) throw std::bad_alloc();

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <functional>
 
 #include "analyzer/causes/causes.h"
 #include "analyzer/causes/phrases.h"
@@ -95,20 +96,21 @@ std::string fix_for(Framework framework) {
 
 Advice advise(const Case& found) {
   const Program& program = found.model.program;
-  std::vector<Ns> lengths;
-  std::vector<Ns> intervals;
-  lengths.reserve(found.calls);
-  intervals.reserve(found.calls);
-  for (const Suspect& suspect : found.suspects) {
-    if (suspect.part_of) continue;
-    lengths.push_back(program.work[program.steps[suspect.step].first_work].length());
-    intervals.push_back(suspect.cost);
-  }
+  const auto median_of = [&](auto measure) {
+    std::vector<Ns> values;
+    values.reserve(found.calls);
+    for (const Suspect& suspect : found.suspects) {
+      if (!suspect.part_of) values.push_back(measure(suspect));
+    }
+    return duration_text(median(std::move(values)));
+  };
+  const auto length = [&](const Suspect& suspect) {
+    return program.work[program.steps[suspect.step].first_work].length();
+  };
   return {.headline = fmt::format("{} too short to keep the GPU busy",
                                   count_text(found.calls, "launch was", "launches were")),
           .evidence = fmt::format("The median one ran for {} and took the host {} to issue.",
-                                  duration_text(median(std::move(lengths))),
-                                  duration_text(median(std::move(intervals)))),
+                                  median_of(length), median_of(std::mem_fn(&Suspect::cost))),
           .fix = fix_for(framework_of(found.model, found.step())),
           .check =
               "a graph repeats the same launches, with the same sizes and addresses, and runs no "

@@ -81,7 +81,7 @@ class Graph::Wiring {
 
   // A node that a reordering has not reached yet is none, and gives no edge.
   void edge(NodeId from, Reason reason, bool from_start = false) {
-    if (from) graph_.edges_.push_back({from, reason, from_start});
+    if (from) graph_.edges_.emplace_back() = {from, reason, from_start};
   }
 
   NodeId join_device(StepId id, bool holds_later_work = false) {
@@ -96,7 +96,7 @@ class Graph::Wiring {
   void add_step(StepId id) {
     const Step& step = program_.steps[id];
     if (step.handed_off) {
-      for (const StepId other : program_.handoffs.at(id))
+      for (const StepId other : program_.handed_off_by(id))
         edge(return_of_[other], Reason::kHostTime);
       if (step.previous) edge(threads_[step.thread].last, Reason::kNone);
     } else if (step.thread) {

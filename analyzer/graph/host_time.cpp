@@ -45,12 +45,12 @@ class Handoffs {
     if (queued || (!step.thread && follows_other_work(step))) return;
 
     step.gap = step.start - (step.previous ? program_.steps[step.previous].end : 0);
-    std::vector<StepId> awaited =
+    const std::vector<StepId> awaited =
         step.previous ? stopped_during_gap(step, recent) : latest_before(step, recent);
     if (!awaited.empty()) {
       step.gap = step.start - program_.steps[awaited.front()].end;
       step.handed_off = true;
-      program_.handoffs.emplace_hint(program_.handoffs.end(), id, std::move(awaited));
+      for (const StepId other : awaited) program_.handoffs.emplace_back(id, other);
     }
     // A thread that only watches, like NCCL's watchdog, wakes nobody.
     if (!step.thread || !drives_gpu_[step.thread]) return;

@@ -94,7 +94,7 @@ void Lanes::joined(ContextId context, NodeId join, bool holds_later_work) {
 }
 
 void Lanes::edge(NodeId from, Reason reason) {
-  if (from) edges_.push_back({from, reason});
+  if (from) edges_.emplace_back() = {from, reason};
 }
 
 void Lanes::edge_once(NodeId from, NodeId& seen, Reason reason) {

@@ -142,8 +142,11 @@ Model build_model(Program laid_out, const Window& window) {
   trim_overlap_with_dependencies(program, model.observed);
   // The work's times are final from here on.
   auto alone = std::async(std::launch::async, [&] {
-    return std::array{lengths_alone(program, model.resources, Estimate::kLow),
-                      lengths_alone(program, model.resources, Estimate::kHigh)};
+    std::array<Table<WorkId, Ns>, 2> lengths{
+        lengths_alone(program, model.resources, Estimate::kLow)};
+    // What the low estimate does not slow down, the high one does not either.
+    if (!lengths[0].empty()) lengths[1] = lengths_alone(program, model.resources, Estimate::kHigh);
+    return lengths;
   });
   model.crowding = find_crowding(program, model.resources);
   confirm_waits(program, model.observed, model.crowding);

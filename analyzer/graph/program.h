@@ -6,6 +6,7 @@
 
 #include <tsl/robin_map.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <ranges>
@@ -122,12 +123,17 @@ struct Program {
   std::vector<WorkId> work_by_start{};
   StepId range_end{};  // the program ends with this step or its last work, whichever is later
 
-  std::map<StepId, std::vector<StepId>> handoffs{};  // the calls whose return a thread waited for
+  // A step, and a call whose return its thread waited for. By step, and then the latest call first.
+  std::vector<std::pair<StepId, StepId>> handoffs{};
   std::vector<std::pair<WorkId, WorkId>> graph_edges{};  // later, earlier; sorted
   std::map<StepId, Callback> callbacks{};
   Table<LabelId, Label> labels{};
   tsl::robin_map<std::uint32_t, Overheads> overheads_by_step{};
 
+  auto handed_off_by(StepId id) const {
+    return std::ranges::equal_range(handoffs, id, {}, &std::pair<StepId, StepId>::first) |
+           std::views::values;
+  }
   Label label(const Step& step) const { return step.call ? labels[step.call] : Label(); }
   Overheads overheads(StepId id) const {
     return steps[id].has_overheads ? overheads_by_step.at(id.value) : Overheads();

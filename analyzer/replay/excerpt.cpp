@@ -55,9 +55,8 @@ Model excerpt(const Model& model, StepId first, std::size_t count) {
       step.stall = Reason::kNone;
     }
     if (step.handed_off) {
-      std::vector<StepId>& awaited = program.handoffs[step_id(id)];
-      for (const StepId other : whole.handoffs.at(id)) {
-        if (step_id(other)) awaited.push_back(step_id(other));
+      for (const StepId other : whole.handed_off_by(id)) {
+        if (step_id(other)) program.handoffs.emplace_back(step_id(id), step_id(other));
       }
     }
     if (const auto callback = whole.callbacks.find(id); callback != whole.callbacks.end())

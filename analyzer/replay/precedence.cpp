@@ -26,34 +26,35 @@ bool Precedence::look_ahead(std::size_t nodes, Ns decided_until) {
 
 void Precedence::add(NodeId id, std::span<const Edge> inputs) {
   const Node node = graph_[id];
-  Open own{.earliest = inputs.empty() ? costs_.first_start(node) : 0, .id = id};
+  Ns earliest = inputs.empty() ? costs_.first_start(node) : 0;
+  std::uint32_t pending = 0;
+  OpenId own;
   for (const Edge& edge : inputs) {
     const OpenId from = open_id(edge.from);
     // The start of work is not kept.
     if (edge.from_start && (!from || open_.rows[from].started)) too_late_ = true;
-    if (from) {
-      ++own.pending;
-    } else {
-      own.earliest = std::max(
-          own.earliest, states_[edge.from] + costs_.lag(graph_[edge.from], edge.reason, node));
+    if (!from) {
+      earliest =
+          std::max(earliest, states_[edge.from] + costs_.lag(graph_[edge.from], edge.reason, node));
+      continue;
     }
+    if (pending++ == 0) own = open_.take();
+    const LinkId link = links_.take();
+    Open& source = open_.rows[from];
+    links_.rows[link] = {own, std::exchange(source.outputs, link), edge.reason, edge.from_start};
+    if (edge.from_start) source.awaited_from_start = true;
   }
-  if (own.pending == 0 && !needs_resource(node)) {
-    states_.add(end_of_host_node(node, own.earliest));
+  if (pending == 0 && !needs_resource(node)) {
+    states_.add(end_of_host_node(node, earliest));
     return;
   }
-  const OpenId opened = open_.add(own);
-  states_.add(~Ns{opened.value});
-  for (const Edge& edge : inputs) {
-    if (const OpenId from = open_id(edge.from)) {
-      Open& source = open_.rows[from];
-      source.outputs = links_.add({opened, source.outputs, edge.reason, edge.from_start});
-      source.awaited_from_start = source.awaited_from_start || edge.from_start;
-    }
+  if (pending == 0) {
+    if (earliest <= decided_until_) too_late_ = true;
+    ready_.emplace_back(earliest, id);
+    own = open_.take();
   }
-  if (own.pending > 0) return;
-  if (own.earliest <= decided_until_) too_late_ = true;
-  ready_.emplace_back(own.earliest, id);
+  open_.rows[own] = {.earliest = earliest, .id = id, .pending = pending};
+  states_.add(~Ns{own.value});
 }
 
 Ns Precedence::end_of_host_node(const Node& node, Ns start) {

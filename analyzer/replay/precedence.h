@@ -59,11 +59,11 @@ class Precedence {
     Table<Key, Row> rows;
     std::vector<Key> unused;
 
-    Key add(const Row& row) {
-      if (unused.empty()) return rows.add(row);
+    // The row is for the caller to fill in.
+    Key take() {
+      if (unused.empty()) return rows.add({});
       const Key key = unused.back();
       unused.pop_back();
-      rows[key] = row;
       return key;
     }
   };

@@ -21,7 +21,8 @@ constexpr std::int64_t kChunksAhead = 16;
 using Values = std::vector<std::int64_t>;
 
 // An aggregate function gets a row's values at half the cost of stepping and asking for each.
-class Collector {
+// Each has cache lines of its own, since two threads write theirs all the time.
+class alignas(128) Collector {
  public:
   Collector(const Database& db, std::string_view table, std::string_view columns)
       : query_(prepare(db, table, columns, values_)) {}
