@@ -32,8 +32,8 @@ constexpr std::array kResourceKinds{CUPTI_ACTIVITY_KIND_DEVICE, CUPTI_ACTIVITY_K
 constexpr std::array kWorkKinds{CUPTI_ACTIVITY_KIND_OVERHEAD, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
                                 CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMCPY2,
                                 CUPTI_ACTIVITY_KIND_MEMSET};
-constexpr std::array kCallKinds{CUPTI_ACTIVITY_KIND_SYNCHRONIZATION, CUPTI_ACTIVITY_KIND_CUDA_EVENT,
-                                CUPTI_ACTIVITY_KIND_RUNTIME, CUPTI_ACTIVITY_KIND_DRIVER};
+constexpr std::array kCallKinds{CUPTI_ACTIVITY_KIND_SYNCHRONIZATION, CUPTI_ACTIVITY_KIND_RUNTIME,
+                                CUPTI_ACTIVITY_KIND_DRIVER};
 
 struct Loan {
   std::uint64_t serial = 0;
@@ -75,6 +75,19 @@ void CUPTIAPI on_request(std::uint8_t** buffer, std::size_t* size, std::size_t* 
   });
 }
 
+// A tool that had CUPTI before us may have left buffers of its own there.
+bool is_ours(const std::uint8_t* data) {
+  const std::scoped_lock lock(queue().mutex);
+  return queue().lent.contains(data);
+}
+
+void promise_zeroed_buffers(const Cupti& cupti, bool zeroed) {
+  std::uint8_t value = zeroed ? 1 : 0;
+  std::size_t size = sizeof value;
+  // Where it is refused, CUPTI clears them once more.
+  cupti.set_attribute(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, &size, &value);
+}
+
 bool enqueue(FilledBuffer& buffer, std::size_t dropped) {
   const std::scoped_lock lock(queue().mutex);
   if (const auto loan = queue().lent.extract(buffer.data.get()))
@@ -93,6 +106,7 @@ void CUPTIAPI on_complete(CUcontext context, std::uint32_t stream, std::uint8_t*
     return;
   }
   guarded([&] {
+    if (!is_ours(data)) return;
     const Cupti& cupti = *queue().cupti;
     FilledBuffer buffer{.data{data, RecycleBuffer()}, .size = valid_size};
     std::size_t dropped = 0;
@@ -125,33 +139,44 @@ void RecycleBuffer::operator()(std::uint8_t* data) const {
   }
 }
 
-void register_buffers(const Cupti& cupti) {
+void prepare_activity(const Cupti& cupti) {
   queue().cupti = &cupti;
   queue().idle.reserve(kMostIdleBuffers);
   cupti.check(cupti.set_thread_id_type(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM),
               "cuptiSetThreadIdType");
-  // The writer thread clears them, so CUPTI need not do it on the program's.
-  std::uint8_t zeroed = 1;
-  std::size_t size = sizeof zeroed;
-  cupti.set_attribute(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, &size, &zeroed);
-  cupti.check(cupti.register_buffers(on_request, on_complete), "cuptiActivityRegisterCallbacks");
+}
+
+bool can_record_events(const Cupti& cupti) {
+  constexpr std::uint32_t kCuda12Point8 = 26;
+  constexpr std::uint32_t kCuda13 = 130000;
+  return cupti.version < kCuda12Point8 || cupti.version >= kCuda13;
 }
 
 void start_activity(const Cupti& cupti, bool late, bool with_calls) {
+  // Each time, since another tool may have been here in between. The writer thread clears the
+  // buffers, so CUPTI need not do it on the program's.
+  cupti.check(cupti.register_buffers(on_request, on_complete), "cuptiActivityRegisterCallbacks");
+  promise_zeroed_buffers(cupti, true);
   for (const CUpti_ActivityKind kind : kResourceKinds)
     cupti.check((late ? cupti.enable_and_dump : cupti.enable_activity)(kind),
                 "cuptiActivityEnable");
   for (const CUpti_ActivityKind kind : kWorkKinds)
     cupti.check(cupti.enable_activity(kind), "cuptiActivityEnable");
   if (!with_calls) return;
+  if (can_record_events(cupti))
+    cupti.check(cupti.enable_activity(CUPTI_ACTIVITY_KIND_CUDA_EVENT), "cuptiActivityEnable");
   for (const CUpti_ActivityKind kind : kCallKinds)
     cupti.check(cupti.enable_activity(kind), "cuptiActivityEnable");
 }
 
 void stop_activity(const Cupti& cupti, bool with_calls) {
-  if (with_calls) std::ranges::for_each(kCallKinds | std::views::reverse, cupti.disable_activity);
+  if (with_calls) {
+    std::ranges::for_each(kCallKinds | std::views::reverse, cupti.disable_activity);
+    cupti.disable_activity(CUPTI_ACTIVITY_KIND_CUDA_EVENT);
+  }
   std::ranges::for_each(kWorkKinds, cupti.disable_activity);
   std::ranges::for_each(kResourceKinds, cupti.disable_activity);
+  promise_zeroed_buffers(cupti, false);  // the next tool's are not
 }
 
 void stock_buffers() {

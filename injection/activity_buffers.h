@@ -36,9 +36,13 @@ struct FilledBuffers {
 
 // These two throw if CUPTI refuses. Starting `late` also asks for the devices, contexts and streams
 // that exist already. `with_calls` adds records of host calls, in place of callbacks.
-void register_buffers(const Cupti& cupti);
+void prepare_activity(const Cupti& cupti);
 void start_activity(const Cupti& cupti, bool late, bool with_calls);
 void stop_activity(const Cupti& cupti, bool with_calls);
+
+// False for CUDA 12.8 and 12.9, which cannot record events without also timing them on the GPU.
+// That makes streams wait for each other, and so changes the program.
+bool can_record_events(const Cupti& cupti);
 
 // Makes buffers ready ahead of need. For a thread of our own.
 void stock_buffers();

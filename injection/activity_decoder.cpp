@@ -1,5 +1,6 @@
 #include "injection/activity_decoder.h"
 
+#include <cstdlib>
 #include <string_view>
 #include <utility>
 
@@ -40,6 +41,17 @@ OverheadKind overhead_kind(std::uint32_t cupti_kind) {
   }
 }
 
+// Since CUDA 13, an overhead's details are the reader's to free. A full queue has some for each
+// launch.
+void free_details([[maybe_unused]] const Cupti& cupti,
+                  [[maybe_unused]] const CUpti_Activity& record) {
+#if CUPTI_API_VERSION >= 130000
+  constexpr std::uint32_t kCuda13 = 130000;
+  if (record.kind == CUPTI_ACTIVITY_KIND_OVERHEAD && cupti.version >= kCuda13)
+    std::free(as<CUpti_ActivityOverhead3>(record).overheadData);
+#endif
+}
+
 std::string uuid_text(const CUuuid& uuid) {
   std::string text =
       to_hex({reinterpret_cast<const unsigned char*>(uuid.bytes), sizeof uuid.bytes});
@@ -64,6 +76,7 @@ void ActivityDecoder::write(FilledBuffers filled, bool last) {
     const std::set<std::size_t> taken = held_.release(buffer.serial);
     const bool whole =
         for_each_record(cupti_, buffer.data.get(), buffer.size, [&](const CUpti_Activity& record) {
+          free_details(cupti_, record);
           if (taken.contains(offset_of(record, buffer.data.get()))) return;
           if (!write_record(record) && is_work(record.kind)) ++untimed;
         });
@@ -151,7 +164,7 @@ bool ActivityDecoder::write_work(const Record& record, Fill fill) {
 }
 
 Int ActivityDecoder::shape_of(const CUpti_ActivityKernel9& kernel) {
-  const char* mangled = kernel.name != nullptr ? kernel.name : "(unnamed)";
+  const char* mangled = kernel.name != nullptr && !cupti_has_stopped ? kernel.name : "(unnamed)";
   const Geometry geometry{kernel.gridX,
                           kernel.gridY,
                           kernel.gridZ,

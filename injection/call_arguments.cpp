@@ -30,6 +30,8 @@ constexpr std::array kReaders{
     Entry{"cuGraphLaunch", read<cuGraphLaunch_params>},
     Entry{"cuLaunchCooperativeKernel", read<cuLaunchCooperativeKernel_params>},
     Entry{"cuLaunchHostFunc", read<cuLaunchHostFunc_params>},
+    // It begins like the first version, and only the newest headers have it.
+    Entry{"cuLaunchHostFunc_v2", read<cuLaunchHostFunc_params>},
     Entry{"cuLaunchKernel", read<cuLaunchKernel_params>},
     Entry{"cuLaunchKernelEx", read<cuLaunchKernelEx_params>},
     Entry{"cuMemAlloc_v2", read<cuMemAlloc_v2_params>},

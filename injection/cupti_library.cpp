@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "trace/clock.h"
 #include "trace/cupti_search.h"
 #include "trace/error.h"
 
@@ -33,12 +34,31 @@ void Cupti::check(CUptiResult result, const char* call) const {
   throw Error(message);
 }
 
+void Cupti::check_clock(bool may_replace) const {
+  const auto agrees = [this] {
+    const Ns before = wall_clock();
+    std::uint64_t time = 0;
+    check(get_timestamp(&time), "cuptiGetTimestamp");
+    return static_cast<Ns>(time) > before - kMillisecond &&
+           static_cast<Ns>(time) < wall_clock() + kMillisecond;
+  };
+  if (agrees()) return;
+  if (may_replace) register_clock([] { return static_cast<std::uint64_t>(wall_clock()); });
+  if (!agrees()) {
+    throw Error(
+        "CUPTI is not on the system's clock, as under WSL or after torch.profiler has run; start "
+        "the program with `streamcheck run`, or `run --armed`");
+  }
+}
+
 Cupti load_cupti() {
   const OpenedCupti opened = open_cupti();
   void* library = opened.handle;
   Cupti cupti;
   cupti.version = opened.version;
   bind(library, "cuptiGetResultString", cupti.get_result_string);
+  bind(library, "cuptiGetTimestamp", cupti.get_timestamp);
+  bind(library, "cuptiActivityRegisterTimestampCallback", cupti.register_clock);
   bind(library, "cuptiSubscribe", cupti.subscribe);
   bind(library, "cuptiEnableCallback", cupti.enable_callback);
   bind(library, "cuptiGetCallbackName", cupti.get_callback_name);

@@ -5,15 +5,21 @@
 
 #include <cupti.h>
 
+#include <atomic>
 #include <cstdint>
 
 namespace streamcheck::injection {
+
+// After a fatal error CUPTI shuts itself down, and frees the names that its records point to.
+inline std::atomic<bool> cupti_has_stopped{false};
 
 struct Cupti {
   // cuptiGetVersion's answer. It decides which fields of a record exist.
   std::uint32_t version = 0;
 
   decltype(&cuptiGetResultString) get_result_string = nullptr;
+  decltype(&cuptiGetTimestamp) get_timestamp = nullptr;
+  decltype(&cuptiActivityRegisterTimestampCallback) register_clock = nullptr;
   decltype(&cuptiSubscribe) subscribe = nullptr;
   decltype(&cuptiEnableCallback) enable_callback = nullptr;
   decltype(&cuptiGetCallbackName) get_callback_name = nullptr;
@@ -31,6 +37,9 @@ struct Cupti {
 
   // Throws an Error that names the call, unless it succeeded.
   void check(CUptiResult result, const char* call) const;
+  // Throws unless its records will be on wall_clock(), as our calls and ranges are. They are not
+  // under WSL, or once another tool has given it a clock, unless we `may_replace` that.
+  void check_clock(bool may_replace) const;
 };
 
 // Throws an Error if there is no CUPTI, or none that we can use.

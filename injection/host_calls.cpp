@@ -9,6 +9,8 @@
 #include "injection/guarded.h"
 #include "trace/cuda_api.h"
 
+#define HAS_STATE_DOMAIN (CUPTI_API_VERSION >= 20)  // since CUDA 12.2
+
 namespace streamcheck::injection {
 namespace {
 
@@ -72,8 +74,11 @@ HostCalls::HostCalls(const Cupti& cupti, std::function<void()> flush,
 
 void HostCalls::subscribe() {
   cupti_.check(cupti_.subscribe(&subscriber_, on_callback, this), "cuptiSubscribe");
-  // We can do without this, and CUDA 12.0 has no state domain.
+#if HAS_STATE_DOMAIN
+  // We can do without this, and the CUPTI that was loaded may be older than its headers here.
   cupti_.enable_callback(1, subscriber_, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR);
+#endif
+
   if (!on_profiler_call_) return;
   for (const CUpti_CallbackId id : {kProfilerStart, kProfilerStop})
     cupti_.check(cupti_.enable_callback(1, subscriber_, CUPTI_CB_DOMAIN_DRIVER_API, id),
@@ -116,9 +121,12 @@ void HostCalls::on_callback(void* self, CUpti_CallbackDomain domain, CUpti_Callb
     } else if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
       const void* graph = static_cast<const CUpti_ResourceData*>(data)->resourceDescriptor;
       if (graph != nullptr) calls.note_graph(id, *static_cast<const CUpti_GraphData*>(graph), *log);
+#if HAS_STATE_DOMAIN
     } else if (domain == CUPTI_CB_DOMAIN_STATE) {
+      cupti_has_stopped = true;
       const char* why = static_cast<const CUpti_StateData*>(data)->notification.message;
       log->add(Problem{std::string("CUPTI stopped: ") + (why != nullptr ? why : "fatal error")});
+#endif
     }
   });
 }

@@ -35,7 +35,8 @@ Recorder::Recorder(bool unprepared, std::function<void(bool)> on_profiler_call)
       // First, since it is what tells us that another tool is here, whose buffers we must not take.
       host_calls_->subscribe();
     }
-    register_buffers(cupti_);
+    cupti_.check_clock(/*may_replace=*/!unprepared);
+    prepare_activity(cupti_);
     flush_thread_.emplace("streamcheck-gpu", kFlushPeriod, [this](bool last) { flush(last); });
   } catch (const std::exception& error) {
     problem_ = std::string("the recorder could not start: ") + error.what();
@@ -60,6 +61,9 @@ void Recorder::begin_file(std::string_view pattern) {
 
 void Recorder::start(bool late) {
   if (!problem_.empty()) return;
+  cupti_.check_clock(/*may_replace=*/!unprepared_);
+  if (unprepared_ && !can_record_events(cupti_))
+    ThreadLog::current()->add(SettingRow{.name = kCaptureEvents, .value = "none"});
   if (late)
     ThreadLog::current()->add(
         SettingRow{.name = kCaptureStart, .value = unprepared_ ? kAttached : "late"});
@@ -108,15 +112,17 @@ std::shared_ptr<TraceFile> Recorder::file() {
 // Only the last flush is forced: it hands over unfinished records, which then never come again.
 void Recorder::flush(bool last) {
   if (!flushing_) return;
-  cupti_.flush(last || force_ ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
+  flush_failed_ =
+      cupti_has_stopped ||
+      cupti_.flush(last || force_ ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0) != CUPTI_SUCCESS;
   note_flush();
   if (!last) stock_buffers();
 }
 
 void Recorder::save(bool flushed) {
-  if (!flushed)
-    ThreadLog::current()->add(Problem{"CUPTI did not hand over its last records in time"});
-  complete_ = flushed;
+  const bool whole = flushed && !flush_failed_;
+  if (!whole) ThreadLog::current()->add(Problem{"CUPTI did not hand over its last records"});
+  complete_ = whole;
   if (write_thread_ && !write_thread_->run_now(kWriteDeadline)) write_thread_->finish(0s);
 }
 
@@ -124,6 +130,9 @@ void Recorder::write(bool last) {
   // Read first: the file and the marker may only cover what this run then takes.
   const std::shared_ptr<TraceFile> open = file();
   const bool complete = complete_;
+  // Records then wait in their queues, which count what they have no room for.
+  if (open && open->backed_up() && !complete && !last)
+    return open->write({}, {}, /*complete=*/false);
   // Taken even when they cannot be written, so that memory stays bounded.
   const std::vector<Batch> batches = ThreadLog::drain_all(last || complete);
   FilledBuffers filled = take_filled_buffers();

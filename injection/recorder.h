@@ -53,6 +53,7 @@ class Recorder {
   std::optional<HostCalls> host_calls_;
   std::atomic<bool> flushing_{false};
   std::atomic<bool> force_{false};
+  std::atomic<bool> flush_failed_{false};
   std::atomic<bool> complete_{false};
   std::mutex file_mutex_;
   std::shared_ptr<TraceFile> file_;

@@ -15,6 +15,13 @@
 namespace streamcheck::injection {
 namespace {
 
+// How long a commit waits for someone who is reading the file. The rows of any but the last can
+// wait for the next; the last holds up the program's exit, and is long enough for most reports to
+// load.
+constexpr std::chrono::milliseconds kPatience(50);
+constexpr std::chrono::seconds kLastPatience(6);
+constexpr std::uintmax_t kMostUncommitted = std::uintmax_t{16} << 20;
+
 // Traces get shared, so the rest of the environment stays out of them.
 constexpr std::array kStoredSettings{"CUDA_LAUNCH_BLOCKING", "CUDA_DEVICE_MAX_CONNECTIONS",
                                      "CUDA_MODULE_LOADING", "CUDA_SCALE_LAUNCH_QUEUES"};
@@ -76,18 +83,28 @@ void TraceFile::write(const std::vector<Batch>& batches, FilledBuffers filled, b
           LossRow{.what = "records or buffers that there was no room for", .count = failed});
     }
     if (complete) writer_->mark_complete(0);
-    writer_->commit();
-    size_ = writer_->size();
-  } catch (const SqliteError& error) {
-    if (error.busy()) return;  // someone is reading the file; the rows wait for the next commit
+    commit(complete);
+  } catch (const Error& error) {
     failed_ = true;
+    backed_up_ = false;
     decoder_.reset();
     writer_.reset();
     complain("recording stopped: cannot write " + path_.string() + ": " + error.what());
   }
 }
 
+void TraceFile::commit(bool last) {
+  const auto size = static_cast<std::uintmax_t>(writer_->size());
+  if (writer_->try_commit(last ? kLastPatience : kPatience)) {
+    size_ = size;
+  } else if (last) {
+    throw Error("another program is reading it");
+  }
+  backed_up_ = size - size_ > kMostUncommitted;
+}
+
 void TraceFile::write_header(TraceWriter& writer) {
+  writer.never_wait_between_commits();
   if (host_calls_ != nullptr) host_calls_->begin_file();
   writer.add(ProcessRow{.pid = getpid(),
                         .command = program_invocation_name,

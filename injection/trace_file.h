@@ -21,10 +21,13 @@ class TraceFile {
 
   // With `complete`, also the end marker.
   void write(const std::vector<Batch>& batches, FilledBuffers filled, bool complete);
+  // True while a reader keeps so much from being committed that it should be given no more.
+  bool backed_up() const { return backed_up_; }
   // As of the last commit. For any thread.
   std::uintmax_t size() const { return size_; }
 
  private:
+  void commit(bool last);
   void write_header(TraceWriter& writer);
   void write_batch(const Batch& batch, TraceWriter& writer);
 
@@ -37,6 +40,7 @@ class TraceFile {
   std::optional<TraceWriter> writer_;
   std::optional<ActivityDecoder> decoder_;
   bool failed_ = false;
+  bool backed_up_ = false;
   bool had_open_calls_ = false;
   std::atomic<std::uintmax_t> size_{0};
 };

@@ -1,11 +1,12 @@
 #include "trace/builder.h"
-#include "trace/control.h"
 
 #include <algorithm>
 #include <array>
 #include <initializer_list>
 #include <limits>
 #include <tuple>
+
+#include "trace/control.h"
 
 namespace streamcheck {
 namespace {
@@ -161,6 +162,9 @@ Trace TraceBuilder::finish(const Evidence& evidence) && {
     warn(
         "the program was not started for recording, so there are no files and lines. For those, "
         "start it with `streamcheck run --armed` or `streamcheck env --armed`, and attach then.");
+  }
+  for (const Process& process : trace_.processes) {
+    if (!process.setting(kCaptureEvents).empty()) trace_.evidence.event_links = false;
   }
   const Table<SiteId, SiteId> sites = add_sites();
   const Table<GraphNodeId, GraphNodeId> originals = add_graphs();

@@ -28,8 +28,9 @@ inline constexpr const char* kMaxSizeVariable = "STREAMCHECK_MAX_SIZE";
 inline constexpr const char* kKeepPoolsVariable = "STREAMCHECK_KEEP_POOLS";
 
 // Rows of the table `settings` that say how a process's recording is cut.
-inline constexpr std::string_view kCaptureStart = "capture.start";  // "late" or "attached"
-inline constexpr std::string_view kCaptureEnd = "capture.end";      // "early"
+inline constexpr std::string_view kCaptureStart = "capture.start";    // "late" or "attached"
+inline constexpr std::string_view kCaptureEnd = "capture.end";        // "early"
+inline constexpr std::string_view kCaptureEvents = "capture.events";  // "none"
 inline constexpr std::string_view kAttached = "attached";
 
 // Loaded by a path with this in it, the recorder takes itself to be in an unprepared process.

@@ -17,7 +17,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// CUDA 12.0's. Before it, the kernel record had another layout.
+// That of CUDA 11.8, which 12.0 and 12.1 still give. Before it, the kernel record had another
+// layout.
 constexpr std::uint32_t kOldestVersion = 18;
 // A new major version may move fields, and reading them wrongly would give a wrong diagnosis.
 constexpr std::uint32_t kFirstUnknownVersion = 140000;

@@ -130,7 +130,8 @@ class EventBinder {
 
   void visit(CallId id, MaybeInt event) {
     Call& call = trace_.calls[id];
-    if (call.outcome == Outcome::kFailed) return;
+    // A capture that has gone wrong is ended by a call that fails.
+    if (call.outcome == Outcome::kFailed && call.kind != CallKind::kEndCapture) return;
     State& state = processes_[trace_.threads[call.thread].process];
     if (event && awaits_event(call.kind)) {
       if (const auto found = state.latest_record.find(*event); found != state.latest_record.end()) {

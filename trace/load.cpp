@@ -46,14 +46,27 @@ Evidence read_sqlite(const fs::path& path, Database::Access access, TraceBuilder
   throw Error("it is a SQLite database, but not a trace", std::string(kKnownFormats));
 }
 
+// A journal can end with the name of another, which SQLite deletes when it has undone the commit.
+// A trace's never does.
+bool names_another_file(const fs::path& journal) {
+  constexpr std::string_view kMark = "\xd9\xd5\x05\xf9\x20\xa1\x63\xd7";
+  std::string end(kMark.size(), '\0');
+  std::ifstream(journal, std::ios::binary)
+      .seekg(-std::ssize(end), std::ios::end)
+      .read(end.data(), std::ssize(end));
+  return end == kMark;
+}
+
 // Undoing a commit that the writer died in means writing, so that is done to a copy.
 Evidence read_recovered_copy(const fs::path& path, TraceBuilder& builder) {
   const TemporaryFolder folder(fs::temp_directory_path() / "streamcheck");
   const fs::path copy = folder.path() / "trace";
   for (const char* suffix : {"", "-journal"}) {
-    fs::copy_file(path.string() + suffix, copy.string() + suffix);
+    fs::copy_file(fs::canonical(path).string() + suffix, copy.string() + suffix);
     fs::permissions(copy.string() + suffix, fs::perms::owner_write, fs::perm_options::add);
   }
+  if (names_another_file(copy.string() + "-journal"))
+    throw Error("the journal beside it is not one that a recording leaves", "move that file away");
   Database(copy, Database::Access::kWrite).integer("PRAGMA user_version");
   return read_sqlite(copy, Database::Access::kRead, builder);
 }

@@ -20,6 +20,14 @@ using namespace std::chrono_literals;
 // A launcher that was interrupted can end a moment before its workers do.
 constexpr auto kStragglerWait = 2s;
 
+// What the parts are gathered into, before it takes the output's place.
+constexpr const char* kGathered = "whole";
+
+bool is_ours(const fs::path& file) {
+  return file.extension().string().starts_with(".sqlite") ||
+         file.filename().string().starts_with(kGathered);
+}
+
 // The name is HOST-PID.sqlite. A process on another machine cannot be asked, and is taken as ended.
 bool still_writing(const fs::path& part) {
   const std::string here = expand_output_pattern("%h-").string();
@@ -84,8 +92,10 @@ Recording::Recording(std::string_view pattern, bool force) {
     throw Error((reserved_ ? parts_ : output_).string() + " exists",
                 "choose another name with -o, or add --force");
   }
-  for (const fs::path& stale : parts_in(parts_)) fs::remove(stale);
   fs::create_directory(parts_);
+  for (const fs::directory_entry& stale : fs::directory_iterator(parts_)) {
+    if (is_ours(stale.path())) fs::remove(stale.path());
+  }
 }
 
 Recording::~Recording() {
@@ -121,7 +131,7 @@ Recorded Recording::gather() {
   if (!parts.empty()) {
     // One part that is finished is the common case, and need not be copied.
     const bool in_place = parts.size() == 1 && !outlived;
-    const fs::path whole = in_place ? parts.front() : parts_ / "whole";
+    const fs::path whole = in_place ? parts.front() : parts_ / kGathered;
     try {
       TraceWriter writer(whole);
       if (!in_place)
@@ -138,6 +148,8 @@ Recorded Recording::gather() {
     }
     recorded = summarize(whole);
     if (recorded.started) {
+      // SQLite would apply what is left of an older trace to this one.
+      for (const char* suffix : kCompanionSuffixes) fs::remove(output_.string() + suffix);
       fs::rename(whole, output_);
       reserved_ = false;
     }

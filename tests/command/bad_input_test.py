@@ -5,6 +5,7 @@ import json
 import os
 import resource
 import sqlite3
+import struct
 from contextlib import closing
 from pathlib import Path
 
@@ -47,7 +48,14 @@ REFUSED = {
     "computed column": (lambda: altered(
         "ALTER TABLE ranges DROP COLUMN name;"
         "ALTER TABLE ranges ADD COLUMN name AS (hex(zeroblob(400000000)))").read_bytes(),
-        "too big"),
+        "ranges.name is computed"),
+    "long default": (lambda: altered(
+        "ALTER TABLE ranges DROP COLUMN name;"
+        f"ALTER TABLE ranges ADD COLUMN name DEFAULT '{'a' * 100_000}'").read_bytes(),
+        "ranges.name is computed"),
+    "virtual table": (lambda: altered(
+        "DROP TABLE problems; CREATE VIRTUAL TABLE problems USING fts5(process, message)"
+    ).read_bytes(), "no such module"),
     "other JSON": (lambda: b'{"a": 1}', "no traceEvents"),
     "cut JSON": (lambda: json.dumps(kineto.synced_kernels()).encode()[:-40], "cut short"),
     "cut gzip": (lambda: gzip.compress(json.dumps(kineto.synced_kernels()).encode())[:-30], "gzip"),
@@ -132,3 +140,31 @@ def test_a_trace_that_is_being_written_gives_what_is_committed():
     with closing(sqlite3.connect(trace)) as db:
         db.execute("DELETE FROM kernels")
         assert report(trace)["devices"][0]["kernels"] == 66
+
+
+def test_a_journal_cannot_have_another_file_deleted():
+    trace = altered("")
+    other = Path("other").resolve()
+    other.write_text("mine")
+    mark, name, page = bytes.fromhex("d9d505f920a163d7"), bytes(other), 4096
+    header = mark + struct.pack(">5I", 0, 0, trace.stat().st_size // page, 512, page)
+    Path(f"{trace}-journal").write_bytes(
+        header.ljust(512, b"\0") + struct.pack(">I", (1 << 30) // page + 1) + name
+        + struct.pack(">2I", len(name), sum(name)) + mark)
+    assert "the journal beside it" in words(streamcheck("report", trace, status=2).stderr)
+    assert other.read_text() == "mine"
+
+
+@pytest.mark.parametrize("suffix", ["-journal", "-wal"])
+def test_a_pipe_beside_a_trace_is_not_waited_for(suffix):
+    trace = altered("")
+    os.mkfifo(f"{trace}{suffix}")
+    assert "not a regular file" in words(streamcheck("report", trace, status=2).stderr)
+
+
+def test_a_link_gives_what_the_file_does():
+    trace = altered("PRAGMA journal_mode = WAL")
+    os.symlink(trace, "link.sqlite")
+    with closing(sqlite3.connect(trace)) as db:
+        db.executescript("DELETE FROM kernels WHERE rowid > 30")
+        assert report("link.sqlite")["devices"][0]["kernels"] == 30

@@ -211,3 +211,17 @@ def test_root_records_another_user_s_program_unless_that_cannot_see_the_library(
         execute(command, "attach", pid, "-d", "200ms", cwd=public)
     assert (public / "streamcheck-1.sqlite").stat().st_uid == 65534
     assert_sound(public / "streamcheck-1.sqlite")
+
+
+def test_an_unprepared_program_on_another_clock_is_refused(stand_in):
+    with serving("env", "STAND_IN_OWN_CLOCK=1") as pid:
+        assert "not on the system's clock" in words(attach(pid, status=2).stderr)
+
+
+@pytest.mark.parametrize("version, checked", [(24, True), (27, False), (130000, True)])
+def test_events_are_left_out_where_recording_them_would_change_the_program(
+        stand_in, version, checked):
+    with serving("env", f"STAND_IN_VERSION={version}") as pid:
+        attach(pid)
+    skipped = [entry["cause"] for entry in assert_sound()["not_checked"]]
+    assert ("event-wait" not in skipped) == checked

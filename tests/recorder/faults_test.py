@@ -1,8 +1,10 @@
 """Whatever happens, the program does what it would without us, and the file says what it lacks."""
 
+import contextlib
 import json
 import os
 import signal
+import sqlite3
 import time
 
 import pytest
@@ -106,6 +108,46 @@ def test_a_half_written_commit_is_undone_without_changing_the_file(stand_in, mon
     before = execute("sha1sum", *sorted(os.listdir())).stdout
     assert report("trace.sqlite")["devices"][0]["kernels"] >= 1000
     assert execute("sha1sum", *sorted(os.listdir())).stdout == before
+    os.symlink("trace.sqlite", "link.sqlite")
+    assert report("link.sqlite")["devices"] == report("trace.sqlite")["devices"]
+
+
+def test_a_new_trace_does_not_inherit_the_journal_of_the_one_it_replaces(stand_in):
+    execute("env", "BAD_DISK=kill:250", f"CUDA_INJECTION64_PATH={RECORDER}",
+            "STREAMCHECK_OUTPUT=trace.sqlite", SCENES, "slow-work", 100, status=-signal.SIGKILL)
+    assert os.path.exists("trace.sqlite-journal")
+    record(SCENES, "work", flags=["--force"])
+    assert os.listdir() == ["trace.sqlite"]
+    assert_whole()
+
+
+@contextlib.contextmanager
+def read_while_recorded():
+    """A program that is being recorded, and a reader that holds its file from early on."""
+    with start("env", f"CUDA_INJECTION64_PATH={RECORDER}", "STREAMCHECK_OUTPUT=trace.sqlite",
+               SCENES, "slow-work", 40) as program:
+        while not os.path.exists("trace.sqlite") or not query("SELECT * FROM sqlite_master"):
+            time.sleep(0.005)
+        with contextlib.closing(sqlite3.connect("trace.sqlite", isolation_level=None)) as db:
+            db.execute("BEGIN")
+            assert db.execute("SELECT count(*) FROM kernels").fetchone()[0] < 40_000
+            assert program.stdout.readline() == "worked\n"
+            yield program, db
+
+
+def test_a_reader_costs_no_record(stand_in):
+    with read_while_recorded() as (program, db):
+        db.close()
+        assert program.communicate(timeout=DEADLINE)[1] == ""
+    assert_whole()
+    assert count("kernels") == 40_000
+
+
+def test_a_reader_that_never_lets_go_does_not_hang_the_program(stand_in):
+    with read_while_recorded() as (program, _):
+        assert "another program is reading it" in program.communicate(timeout=DEADLINE)[1]
+        assert program.returncode == 0
+    assert query("SELECT * FROM processes WHERE complete") == []
 
 
 def test_fork_after_cuda_started(cuda):
@@ -209,9 +251,19 @@ def test_records_that_cupti_dropped_are_counted(stand_in, monkeypatch):
     assert "lost: 17 GPU records that CUPTI dropped" in warnings()
 
 
-def test_a_flush_that_never_returns_does_not_hang_the_program(stand_in, monkeypatch):
-    monkeypatch.setenv("STAND_IN_STUCK_FLUSH", "1")
+@pytest.mark.parametrize("fault", ["STAND_IN_STUCK_FLUSH", "STAND_IN_FAILED_FLUSH"])
+def test_a_flush_that_goes_wrong_is_told_and_does_not_hang_the_program(
+        stand_in, monkeypatch, fault):
+    monkeypatch.setenv(fault, "1")
     assert "did not hand over its last records" in words(record_unchanged("work").stderr)
+    assert query("SELECT complete FROM processes") == [(0,)]
+
+
+def test_cupti_is_put_on_our_clock(stand_in, monkeypatch):
+    monkeypatch.setenv("STAND_IN_OWN_CLOCK", "1")
+    record(SCENES, "work")
+    assert query("SELECT count(*) FROM kernels k JOIN calls c USING (correlation)"
+                 " WHERE k.start >= c.start") == [(100,)]
 
 
 @pytest.mark.parametrize("variable, value, reason", [

@@ -72,7 +72,8 @@ void deliver(bool also_in_use, bool forced) {
       for (; !state().faulted && !pending.empty() && pending.front().times[1] <= time;
            pending.pop_front()) {
         const auto& [offset, times] = pending.front();
-        std::memcpy(buffer->data + offset, times.data(), sizeof times);
+        const std::array stamps{stamp(times[0]), stamp(times[1])};
+        std::memcpy(buffer->data + offset, stamps.data(), sizeof stamps);
       }
       if (forced || (buffer->pending.empty() && (also_in_use || next != buffers.end())))
         ready.splice(ready.end(), buffers, buffer);
@@ -198,6 +199,7 @@ CUptiResult cuptiActivityFlushAll(std::uint32_t flag) {
   // The real one hangs in a forked child.
   if (state().owner != getpid()) std::abort();
   while (std::getenv("STAND_IN_STUCK_FLUSH") != nullptr) pause();
+  if (std::getenv("STAND_IN_FAILED_FLUSH") != nullptr) return CUPTI_ERROR_UNKNOWN;
   deliver(/*also_in_use=*/true, (flag & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED) != 0);
   return CUPTI_SUCCESS;
 }

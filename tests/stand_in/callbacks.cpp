@@ -27,6 +27,7 @@ std::atomic<CUpti_CallbackFunc> subscriber{nullptr};
 std::atomic<void*> subscriber_data{nullptr};
 std::array<std::atomic<bool>, CUPTI_DRIVER_TRACE_CBID_SIZE> enabled{};
 std::atomic<std::uint32_t> correlations{0};
+std::atomic<bool> was_given_clock{false};
 
 void call_back(CUpti_CallbackId id, const CUpti_CallbackData& data) {
   const CUpti_CallbackFunc callback = subscriber;
@@ -38,6 +39,11 @@ void call_back(CUpti_CallbackId id, const CUpti_CallbackData& data) {
 
 Time now() {
   return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+Time stamp(Time time) {
+  static const bool kOwnClock = std::getenv("STAND_IN_OWN_CLOCK") != nullptr;
+  return kOwnClock && !was_given_clock ? time / 2 : time;
 }
 
 Traced::Traced(CUpti_CallbackId id, const void* parameters, const char* kernel) : id_(id) {
@@ -68,6 +74,16 @@ using namespace stand_in;
 CUptiResult cuptiGetVersion(std::uint32_t* version) {
   const char* chosen = std::getenv("STAND_IN_VERSION");
   *version = chosen != nullptr ? std::strtoul(chosen, nullptr, 10) : CUPTI_API_VERSION;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetTimestamp(std::uint64_t* timestamp) {
+  *timestamp = stamp(now());
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc /*funcTimestamp*/) {
+  was_given_clock = true;
   return CUPTI_SUCCESS;
 }
 

@@ -9,6 +9,8 @@
 //   STAND_IN_TAKEN        another tool has subscribed
 //   STAND_IN_DROPS=N      it reports that many dropped records
 //   STAND_IN_STUCK_FLUSH  a flush never returns
+//   STAND_IN_FAILED_FLUSH a flush fails
+//   STAND_IN_OWN_CLOCK    its records are on another clock, until it is given one
 //   STAND_IN_NO_GPU       cuInit finds no device
 
 #include <cupti.h>
@@ -24,6 +26,8 @@ inline constexpr std::uint32_t kContext = 1;
 inline constexpr std::uint32_t kNullStream = 7;
 
 Time now();
+// A time as its records give it.
+Time stamp(Time time);
 
 // What the CUPTI half asks in return.
 std::uint32_t stream_id(CUstream stream);

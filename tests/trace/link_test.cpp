@@ -20,5 +20,17 @@ TEST(MissingKernels, AreKnownToHaveFinishedOnlyByWhatFollowsInTheirStream) {
   EXPECT_THAT(trace.warnings, Contains(HasSubstr("failed with CUDA error 700")));
 }
 
+TEST(Capture, IsOverWhenTheCallThatEndsItFails) {
+  Scenario run;
+  const Int stream = run.stream();
+  run.call(CallKind::kBeginCapture, {.at = 0us, .stream = stream});
+  run.call(CallKind::kEventRecord, {.at = 5us, .stream = stream, .event = 1});
+  run.call(CallKind::kEndCapture, {.at = 10us, .result = 901});
+  run.call(CallKind::kEventRecord, {.at = 15us, .stream = stream, .event = 1});
+  const Trace trace = run.trace();
+  EXPECT_EQ(trace.calls[CallId(1)].outcome, Outcome::kCaptured);
+  EXPECT_EQ(trace.calls[CallId(3)].outcome, Outcome::kDone);
+}
+
 }  // namespace
 }  // namespace streamcheck

@@ -17,6 +17,7 @@ inline constexpr Int kFormatVersion = 1;           // in PRAGMA user_version
 
 template <class Row, class Visit>
 void for_each_row(const Database& db, Visit visit) {
+  db.require_stored(Row::kTable);
   if constexpr (std::is_same_v<Row, CallRow> || std::is_same_v<Row, KernelRow>) {
     Row row;
     return scan_integers(db, Row::kTable, Row::kColumns, std::tuple_size_v<decltype(row.columns())>,

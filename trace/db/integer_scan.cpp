@@ -131,7 +131,8 @@ std::optional<Database> open_again(const Database& db) {
   try {
     Database second(sqlite3_db_filename(db.handle(), "main"),
                     db.immutable() ? Database::Access::kRead : Database::Access::kReadAgain);
-    second.execute("PRAGMA busy_timeout = 0; BEGIN");
+    second.wait_for_locks({});
+    second.execute("BEGIN");
     second.integer("PRAGMA user_version");
     return second;
   } catch (const SqliteError&) {

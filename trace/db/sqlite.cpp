@@ -12,7 +12,7 @@ namespace streamcheck {
 namespace {
 
 // Long enough for the other side's commit or short query, short enough not to look like a hang.
-constexpr int kBusyTimeoutMs = 2000;
+constexpr std::chrono::seconds kUsualPatience(2);
 constexpr int kPrimaryCodeMask = 0xff;
 
 [[noreturn]] void fail(sqlite3* db) {
@@ -35,6 +35,16 @@ bool is_settled_wal(const std::string& path) {
   return std::filesystem::is_regular_file(path, ignored) &&
          !std::filesystem::exists(path + "-wal", ignored) &&
          std::ifstream(path, std::ios::binary).seekg(kVersionAt).get() == kWal;
+}
+
+// SQLite would open a pipe, and wait for ever.
+void check_companions(const std::string& path) {
+  for (const char* suffix : kCompanionSuffixes) {
+    std::error_code ignored;
+    const auto status = std::filesystem::status(path + suffix, ignored);
+    if (exists(status) && !is_regular_file(status))
+      throw Error(path + suffix + " is not a regular file");
+  }
 }
 
 std::string immutable_uri(const std::string& path) {
@@ -106,21 +116,24 @@ Database::Database(const std::filesystem::path& path, Access access)
   const int mode =
       access != Access::kWrite ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
   sqlite3* opened = nullptr;
-  // An absolute path cannot be mistaken for a `file:` URI or for `:memory:`.
-  const std::string name = std::filesystem::absolute(path);
-  const bool immutable = access == Access::kRead && is_settled_wal(name);
-  immutable_ = immutable;
+  // An absolute path cannot be mistaken for a `file:` URI or for `:memory:`. A database's
+  // companions
+  // lie beside the file itself, not beside a link to it.
+  const std::string name = std::filesystem::weakly_canonical(std::filesystem::absolute(path));
+  check_companions(name);
+  immutable_ = access == Access::kRead && is_settled_wal(name);
   const int status =
-      sqlite3_open_v2((immutable ? immutable_uri(name) : name).c_str(), &opened,
-                      mode | SQLITE_OPEN_NOMUTEX | (immutable ? SQLITE_OPEN_URI : 0), nullptr);
+      sqlite3_open_v2((immutable_ ? immutable_uri(name) : name).c_str(), &opened,
+                      mode | SQLITE_OPEN_NOMUTEX | (immutable_ ? SQLITE_OPEN_URI : 0), nullptr);
   db_.reset(opened);
   check(status);
-  sqlite3_busy_timeout(opened, kBusyTimeoutMs);
+  wait_for_locks(kUsualPatience);
   if (access != Access::kWrite) {
     sqlite3_db_config(opened, SQLITE_DBCONFIG_DEFENSIVE, 1, nullptr);
     sqlite3_db_config(opened, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, nullptr);
     sqlite3_db_config(opened, SQLITE_DBCONFIG_ENABLE_VIEW, 0, nullptr);
-    // No name is this long, and a computed column could make a value of any length.
+    sqlite3_drop_modules(opened, nullptr);
+    // No name is this long.
     constexpr int kLongestValue = 16 << 20;
     sqlite3_limit(opened, SQLITE_LIMIT_LENGTH, kLongestValue);
     execute("PRAGMA cell_size_check = ON");
@@ -140,6 +153,19 @@ bool Database::has_table(std::string_view table) const {
   Statement query = prepare("SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?");
   query.bind_all(table);
   return query.step();
+}
+
+void Database::require_stored(std::string_view table) const {
+  Statement query =
+      prepare("SELECT name FROM pragma_table_xinfo(?) WHERE hidden OR length(dflt_value) > 64");
+  query.bind_all(table);
+  if (query.step())
+    throw Error("its column " + std::string(table) + "." + std::string(query.text(0)) +
+                " is computed, which no trace's is");
+}
+
+void Database::wait_for_locks(std::chrono::milliseconds patience) {
+  sqlite3_busy_timeout(db_.get(), static_cast<int>(patience.count()));
 }
 
 bool Database::has_column(std::string_view table, std::string_view column) const {

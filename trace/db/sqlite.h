@@ -2,6 +2,8 @@
 
 // A thin RAII layer over SQLite. Every failure is thrown as a SqliteError.
 
+#include <array>
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
@@ -18,6 +20,9 @@ struct sqlite3;
 struct sqlite3_stmt;
 
 namespace streamcheck {
+
+// The files that SQLite keeps beside a database.
+inline constexpr std::array kCompanionSuffixes{"-journal", "-wal", "-shm"};
 
 class SqliteError : public Error {
  public:
@@ -85,7 +90,7 @@ class Statement {
 
 class Database {
  public:
-  // Reading assumes a hostile file: nothing in its schema gets to run.
+  // Reading assumes a hostile file: its views and virtual tables do not run.
   enum class Access : std::uint8_t {
     kRead,
     kReadAgain,  // for a file that this process has open: a look at its header would drop our locks
@@ -93,11 +98,14 @@ class Database {
   };
   Database(const std::filesystem::path& path, Access access);
 
+  void wait_for_locks(std::chrono::milliseconds patience);
   void execute(const std::string& sql);
   Statement prepare(std::string_view sql) const { return {db_.get(), sql}; }
   // The first column of the first row; 0 if there is none.
   std::int64_t integer(std::string_view sql) const;
   bool has_table(std::string_view table) const;
+  // Call before reading a table. Throws if a small file could make its values as large as it likes.
+  void require_stored(std::string_view table) const;
   bool has_column(std::string_view table, std::string_view column) const;
   // Quick, and right for a table that was only appended to. 0 if it is missing.
   std::int64_t likely_rows(std::string_view table) const;

@@ -30,7 +30,8 @@ void TraceWriter::clear_open_calls() {
 
 void TraceWriter::absorb(const std::filesystem::path& other) {
   // Writable, so that a commit that the process died in is rolled back.
-  const Database source(other, Database::Access::kWrite);
+  Database source(other, Database::Access::kWrite);
+  source.execute("BEGIN");  // one moment's view of a file that may still be written
   if (source.integer("PRAGMA application_id") != kApplicationId) return;
   const Int renumber = db_.integer("SELECT max(process) + 1 FROM processes");
   const Ns theirs = source.integer("SELECT origin FROM processes");
@@ -48,6 +49,19 @@ void TraceWriter::absorb(const std::filesystem::path& other) {
 
 void TraceWriter::commit() {
   if (db_.in_transaction()) db_.execute("COMMIT");
+}
+
+void TraceWriter::never_wait_between_commits() { db_.execute("PRAGMA cache_spill = OFF"); }
+
+bool TraceWriter::try_commit(std::chrono::milliseconds patience) {
+  db_.wait_for_locks(patience);
+  try {
+    commit();
+    return true;
+  } catch (const SqliteError& error) {
+    if (!error.busy()) throw;
+    return false;
+  }
 }
 
 void TraceWriter::begin() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <filesystem>
 #include <map>
@@ -41,6 +42,10 @@ class TraceWriter {
   void absorb(const std::filesystem::path& other);
 
   void commit();
+  // False if someone was reading the file all that time. The rows then stay for the next commit.
+  bool try_commit(std::chrono::milliseconds patience);
+  // Rows stay in memory until they are committed, so that adding one never meets a reader's lock.
+  void never_wait_between_commits();
 
  private:
   void begin();

@@ -11,6 +11,12 @@
 
 namespace streamcheck {
 
+// A stream's or an event's id, unless it is CUPTI's "not applicable", signed or not.
+inline MaybeInt applicable(MaybeInt id) {
+  constexpr Int kNotApplicable = 0xffffffff;
+  return id && *id >= 0 && *id != kNotApplicable ? id : std::nullopt;
+}
+
 // Other tools repeat a call's name and a kernel's shape in every record. This gives them ids, and
 // adds each to the builder at its first use in a process.
 class Interner {

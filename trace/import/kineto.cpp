@@ -169,11 +169,7 @@ class Importer {
 
   // A wait names the call that recorded its event, so that call's id serves as the event.
   void add_sync(const JsonObject& event) {
-    const auto id = [&](std::string_view key) {
-      constexpr Int kNoId = 0xffffffff;
-      const MaybeInt value = event.integer(key);
-      return value && *value >= 0 && *value != kNoId ? value : std::nullopt;
-    };
+    const auto id = [&](std::string_view key) { return applicable(event.integer(key)); };
     const MaybeInt record = id("wait_on_cuda_event_record_corr_id");
     targets_[id("correlation").value_or(0)] = {context_of(event), id("stream"), record};
     if (record) targets_[*record] = {context_of(event), id("wait_on_stream"), record};
@@ -189,8 +185,8 @@ class Importer {
   TraceBuilder& builder_;
   Interner ids_;
   std::map<std::string, Int, std::less<>> kernel_names_;
-  std::vector<CallRow>
-      ordering_calls_;  // held until the cuda_sync events have said where they went
+  // Held until the cuda_sync events have said where they went.
+  std::vector<CallRow> ordering_calls_;
   std::unordered_map<Int, std::tuple<MaybeInt, MaybeInt, MaybeInt>> targets_;
   Int pid_ = 0;
   Int events_ = 0;

@@ -15,7 +15,6 @@ namespace streamcheck {
 namespace {
 
 constexpr Ns kCostPerLaunch = 1850;  // see docs/analysis.md
-constexpr Int kNoId = 0xffffffff;    // CUPTI's "not applicable" for a stream or an event
 
 // A global id packs the machine, the process and the thread, the last two in 24 bits each.
 constexpr int kIdBits = 24;
@@ -71,6 +70,7 @@ class Importer {
 
   // A column that the table lacks reads as NULL.
   std::string select_list(std::string_view table, const Columns& columns) const {
+    db_.require_stored(table);
     std::string list;
     for (const std::string_view column : columns) {
       list += list.empty() ? "" : ", ";
@@ -203,10 +203,7 @@ class Importer {
          {"CUPTI_ACTIVITY_KIND_CUDA_EVENT", "CUPTI_ACTIVITY_KIND_SYNCHRONIZATION"}) {
       each(table, {"globalPid", "correlationId", "contextId", "streamId", "eventId"},
            [&](const Statement& row) {
-             const auto id = [&](int column) {
-               const MaybeInt value = row.maybe_integer(column);
-               return value == kNoId || value == -1 ? std::nullopt : value;
-             };
+             const auto id = [&](int column) { return applicable(row.maybe_integer(column)); };
              targets_[call_key(pid_of(row.integer(0)), row.integer(1))] = {row.integer(2), id(3),
                                                                            id(4)};
            });
