@@ -28,8 +28,7 @@ std::string engine_text(const Model& model, const Resource& engine, double busy)
     queue = "this GPU has only one copy engine, so its uploads and downloads all";
   return fmt::format(
       "{} run one at a time, whatever their streams, and they fill {:.0f}% of the time.{} More "
-      "streams "
-      "cannot help: move fewer bytes, or do more work on each.",
+      "streams cannot help: move fewer bytes, or do more work on each.",
       queue, 100 * busy,
       kernels < copies / 4 ? fmt::format(" The kernels take only {} beside {} of copies, so there "
                                          "is little to overlap them with.",
@@ -66,8 +65,7 @@ std::vector<Limit> find_limits(const Model& model, const Replay& fixed) {
   }
   sms.text = fmt::format(
       "the kernels fill {:.0f}% of the GPU's capacity, which leaves little room to run more at "
-      "once. Only "
-      "faster kernels, or fewer, will help.",
+      "once. Only faster kernels, or fewer, will help.",
       100 * sms.utilization);
   std::vector<Limit> limits;
 
@@ -77,10 +75,10 @@ std::vector<Limit> find_limits(const Model& model, const Replay& fixed) {
   // First, since waiting for a turn looks like being busy.
   if (const auto shared = sharing_limit(contended)) limits.insert(limits.begin(), *shared);
   if (limits.empty()) {
-    limits.push_back({kDependentChain, std::max(sms.utilization, engine.utilization),
-                      "the GPU has room, but each piece of work waits for the one before it, in "
-                      "its stream or on "
-                      "the host. Only more independent work would use that room."});
+    limits.push_back(
+        {kDependentChain, std::max(sms.utilization, engine.utilization),
+         "the GPU has room, but each piece of work waits for the one before it, in its stream or "
+         "on the host. Only more independent work would use that room."});
   }
   return limits;
 }

@@ -28,6 +28,17 @@ std::vector<WorkTotal> longest_first(std::vector<WorkTotal> totals) {
 
 }  // namespace
 
+std::vector<const StreamUse*> busiest(const Trace& trace, std::vector<const StreamUse*> streams,
+                                      std::size_t most, bool default_first) {
+  std::ranges::stable_sort(streams, std::greater(), [&](const StreamUse* use) {
+    return std::pair(default_first && trace.streams[use->stream].kind == StreamKind::kLegacy,
+                     use->busy.total());
+  });
+  streams.resize(std::min(streams.size(), most));
+  std::ranges::sort(streams, {}, &StreamUse::stream);
+  return streams;
+}
+
 Interval interval_of(const Trace& trace, const Window& window, const Operation& op) {
   return {window.local(op.start), window.local(op.end), op.kind,
           op.shape && trace.shapes[op.shape].communication};

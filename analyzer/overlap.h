@@ -34,7 +34,19 @@ struct Overlap {
   std::vector<StreamUse> streams;
   std::vector<WorkTotal> kernels;  // by total time, the longest first, like the copies
   std::vector<WorkTotal> copies;
+
+  std::vector<const StreamUse*> all_streams() const {
+    std::vector<const StreamUse*> all;
+    all.reserve(streams.size());
+    for (const StreamUse& use : streams) all.push_back(&use);
+    return all;
+  }
 };
+
+// The `most` busiest, in the order of their ids. With `default_first`, default streams are among
+// them however little ran there.
+std::vector<const StreamUse*> busiest(const Trace& trace, std::vector<const StreamUse*> streams,
+                                      std::size_t most, bool default_first);
 
 // On the window's clock.
 Interval interval_of(const Trace& trace, const Window& window, const Operation& op);

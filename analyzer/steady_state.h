@@ -2,6 +2,7 @@
 
 // Finds the step that a program repeats, without help from NVTX, and where its warm-up ends.
 
+#include <algorithm>
 #include <optional>
 
 #include "analyzer/graph/model.h"
@@ -18,6 +19,9 @@ struct SteadyState {
   Ns busy = 0;  // of its GPU, between those two times
 
   Ns mean_step() const { return (until - from) / steps; }
+  // What a timeline shows: from the middle on, few enough steps to see what happens within one.
+  Ns middle() const { return from + mean_step() * (steps / 2); }
+  Ns few_steps() const { return mean_step() * std::min<Int>(4, steps / 2); }
   // How long the run would be if it were all steady.
   Ns length() const { return mean_step() * (steps + other_steps); }
 };

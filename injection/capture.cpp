@@ -6,6 +6,7 @@
 
 #include "injection/nvtx.h"
 #include "trace/clock.h"
+#include "trace/environment.h"
 #include "trace/error.h"
 #include "trace/output_name.h"
 
@@ -18,20 +19,15 @@ constexpr auto kPeriod = 20ms;
 // Enough for a window that is closing to wait for its work and be written.
 constexpr auto kDeadline = 6s;
 
-std::string text_variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 Int number_variable(const char* name) {
-  return std::strtoll(text_variable(name).c_str(), nullptr, 10);
+  return std::strtoll(std::string(environment_variable(name)).c_str(), nullptr, 10);
 }
 
 }  // namespace
 
 Capture::Capture(bool unprepared)
     : on_request_(unprepared || number_variable(kArmedVariable) != 0),
-      capture_range_(on_request_ ? "" : text_variable(kCaptureRangeVariable)),
+      capture_range_(on_request_ ? "" : environment_variable(kCaptureRangeVariable)),
       not_before_(number_variable(kNotBeforeVariable)),
       duration_(number_variable(kDurationVariable)),
       max_size_(number_variable(kMaxSizeVariable)),
@@ -47,7 +43,7 @@ void Capture::begin() {
     });
     return;
   }
-  const std::string pattern = text_variable("STREAMCHECK_OUTPUT");
+  const std::string_view pattern = environment_variable("STREAMCHECK_OUTPUT");
   recorder_.begin_file(pattern.empty() ? kDefaultOutputPattern : pattern);
   if (capture_range_ == "nvtx") inside_range_ = inside_nvtx_capture_range();
   if ((capture_range_.empty() || inside_range_) && wall_clock() >= not_before_) {

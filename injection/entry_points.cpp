@@ -59,8 +59,8 @@ void on_capture_range(bool inside) {
         "streamcheck",
         [](void*) -> void* {
           Dl_info unused{};
-          dladdr(&started,
-                 &unused);  // takes the loader's lock, and so waits until we are loaded whole
+          // It takes the loader's lock, and so waits until we are loaded whole.
+          dladdr(&started, &unused);
           guarded([] { start(/*unprepared=*/true); });
           return nullptr;
         },

@@ -4,11 +4,10 @@
 #include <dlfcn.h>
 
 #include <cstdint>
-#include <cstdlib>
-#include <string_view>
 
 #include "injection/worker.h"
 #include "trace/control.h"
+#include "trace/environment.h"
 
 namespace streamcheck::injection {
 namespace {
@@ -34,8 +33,7 @@ void* raise_thresholds(void* /*unused*/) {
 }  // namespace
 
 void keep_pools_if_asked() {
-  const char* asked = std::getenv(kKeepPoolsVariable);
-  if (asked != nullptr && asked == std::string_view("1"))
+  if (environment_variable(kKeepPoolsVariable) == "1")
     start_thread("streamcheck-mem", raise_thresholds, nullptr);
 }
 

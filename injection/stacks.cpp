@@ -158,8 +158,7 @@ void Stacks::write(const Stack& stack, TraceWriter& writer) {
     if (frame.file.ends_with("/torch/autograd/profiler.py") && frame.function == "__exit__") {
       say_once(
           "the program uses torch.profiler, which gets no GPU events while streamcheck records, "
-          "since "
-          "CUPTI serves one tool at a time. This trace is whole; for the profiler's own, run "
+          "since CUPTI serves one tool at a time. This trace is whole; for the profiler's own, run "
           "without streamcheck");
     }
   }

@@ -6,10 +6,10 @@
 #include <cerrno>
 #include <charconv>
 #include <cstdlib>
-#include <cstring>
 
 #include "injection/guarded.h"
 #include "trace/clock.h"
+#include "trace/environment.h"
 #include "trace/output_name.h"
 
 namespace streamcheck::injection {
@@ -29,11 +29,9 @@ constexpr std::array kStoredSettings{"CUDA_LAUNCH_BLOCKING", "CUDA_DEVICE_MAX_CO
 // As torchrun, Open MPI, MPICH or Slurm gives it.
 MaybeInt rank_in_job() {
   for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"}) {
-    const char* value = std::getenv(name);
+    const std::string_view value = environment_variable(name);
     Int rank = 0;
-    if (value != nullptr &&
-        std::from_chars(value, value + std::strlen(value), rank).ec == std::errc())
-      return rank;
+    if (std::from_chars(value.begin(), value.end(), rank).ec == std::errc()) return rank;
   }
   return std::nullopt;
 }

@@ -3,14 +3,17 @@ add_library(streamcheck_command STATIC
   log.cpp
   progress.cpp
   time_argument.cpp
+  attach/attachment.cpp
   attach/inject.cpp
   attach/remote.cpp
   attach/safe_point.cpp
   attach/target.cpp
   check/ignore_file.cpp
   check/rules.cpp
+  check/sarif.cpp
   commands/attach.cpp
   commands/check.cpp
+  commands/declarations.cpp
   commands/demo.cpp
   commands/diff.cpp
   commands/doctor.cpp
@@ -29,12 +32,13 @@ add_library(streamcheck_command STATIC
   launch/summary.cpp
   report/diagnosis_text.cpp
   report/ending.cpp
-  report/export.cpp
   report/html.cpp
   report/job_text.cpp
   report/json.cpp
   report/make_report.cpp
+  report/overlap_csv.cpp
   report/page_timeline.cpp
+  report/perfetto.cpp
   report/site_text.cpp
   report/terminal.cpp
   report/text.cpp

@@ -1,15 +1,12 @@
 #include "src/command_line.h"
 
-#include <fmt/format.h>
-
-#include <CLI/CLI.hpp>
 #include <iostream>
 
 #include "analyzer/wording.h"
 #include "src/commands/commands.h"
-#include "src/launch/probe.h"
+#include "src/commands/declarations.h"
 #include "src/log.h"
-#include "src/time_argument.h"
+
 #include "trace/error.h"
 
 namespace streamcheck {
@@ -27,192 +24,6 @@ int start_of_program(const CLI::App& run, int argc, char** argv) {
     if (option != nullptr && option->get_expected_min() > 0) ++at;
   }
   return std::min(at, argc);
-}
-
-template <class Take>
-CLI::Option* add_text(CLI::App& command, const char* name, const char* type, const char* help,
-                      Take take) {
-  return command.add_option_function<std::string>(name, take, help)->type_name(type);
-}
-
-// A bare number is seconds, as in Nsight Systems.
-CLI::Option* add_seconds(CLI::App& command, const char* name, const char* help, Ns& time) {
-  return add_text(command, name, "TIME", help, [&time](const std::string& text) {
-    time =
-        parse_time(text.find_first_not_of("0123456789.") == std::string::npos ? text + "s" : text);
-  });
-}
-
-void add_window(CLI::App& command, WindowRequest& window) {
-  add_text(command, "--range", "NAME", "Only this NVTX range, and the work issued in it",
-           [&](const std::string& name) { window.range = name; });
-  add_text(command, "--from", "TIME", "Start this long after the first operation, such as 1.5s",
-           [&](const std::string& time) { window.from = parse_time(time); });
-  add_text(command, "--to", "TIME", "End this long after the first operation",
-           [&](const std::string& time) { window.to = parse_time(time); });
-}
-
-template <class Options>
-CLI::Option* add_trace_output(CLI::App& command, Options& options) {
-  command.add_flag("-f,--force", options.force, "Overwrite the trace file");
-  return command
-      .add_option("-o,--output", options.output,
-                  "The trace file; %n, %p, %h and %q{VAR} are expanded")
-      ->type_name("FILE")
-      ->capture_default_str();
-}
-
-CLI::App* add_attach(CLI::App& app, AttachOptions& options) {
-  CLI::App* attach = app.add_subcommand("attach", "Record a program that is already running.");
-  attach->add_option("pid", options.pid, "The process; its children are included")
-      ->required()
-      ->check(CLI::PositiveNumber.description(""));
-  add_seconds(*attach, "-d,--duration", "How long to record (default: 10s)", options.duration);
-  add_trace_output(*attach, options);
-  attach->footer("Example:\n  streamcheck attach 4242 --duration 10s");
-  return attach;
-}
-
-CLI::App* add_env(CLI::App& app, EnvOptions& options) {
-  CLI::App* env =
-      app.add_subcommand("env", "Print the variables that record a program without `run`.");
-  env->add_option("--for", options.use, "Where they are to be used")
-      ->check(CLI::IsMember({"shell", "systemd", "container", "batch"}))
-      ->capture_default_str();
-  CLI::Option* output =
-      env->add_option("-o,--output", options.output, "The trace file")->type_name("FILE");
-  env->add_flag("--armed", options.armed, "Record nothing until `attach` asks")->excludes(output);
-  env->footer("Example:\n  eval \"$(streamcheck env --armed)\"");
-  return env;
-}
-
-CLI::App* add_try(CLI::App& app, TryOptions& options) {
-  CLI::App* trial = app.add_subcommand(
-      "try", "Measure the fixes that need no rebuild, by running the program several times.");
-  trial->add_option("--runs", options.runs, "How often to run each variant")
-      ->check(CLI::Range(2, 1000))
-      ->capture_default_str();
-  add_window(*trial, options.window);
-  trial->add_option("command", options.command, "The program and its arguments")->type_name("");
-  trial->footer("Example:\n  streamcheck try -- ./myapp --size 4096");
-  return trial;
-}
-
-CLI::App* add_run(CLI::App& app, RunOptions& options) {
-  CLI::App* run = app.add_subcommand(
-      "run", "Record a program. Its input, output and exit status pass through.");
-  const std::array not_when_armed{
-      add_trace_output(*run, options),
-      add_seconds(*run, "-y,--delay", "Begin to record after this long", options.delay),
-      add_seconds(*run, "-d,--duration", "Stop recording after this long; the program goes on",
-                  options.duration),
-      run->add_option("-c,--capture-range", options.capture_range,
-                      "Record from cudaProfilerStart to Stop, or one NVTX range")
-          ->check(CLI::IsMember({"none", "cudaProfilerApi", "nvtx"})),
-      run->add_option("-p,--nvtx-capture", options.nvtx_capture, "The name of that NVTX range")
-          ->type_name("NAME"),
-      run->add_option("--max-size", options.max_size,
-                      "Stop recording when a process has written this much, such as 500MB")
-          ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
-          ->type_name("SIZE")};
-  CLI::Option* armed =
-      run->add_flag("--armed", options.armed, "Record nothing until `attach` asks");
-  for (CLI::Option* option : not_when_armed) armed->excludes(option);
-  run->add_option("command", options.command, "The program and its arguments")->type_name("");
-  run->footer("Example:\n  streamcheck run -o before.sqlite ./myapp --size 4096");
-  return run;
-}
-
-CLI::App* add_reader(CLI::App& app, const char* name, const char* help, const char* example,
-                     ReadOptions& options, int most_traces) {
-  CLI::App* command = app.add_subcommand(name, help);
-  command
-      ->add_option(
-          "trace", options.traces,
-          "From streamcheck, Nsight Systems or the PyTorch profiler (default: the newest here)")
-      ->type_name("FILE")
-      ->expected(0, most_traces);
-  add_window(*command, options.window);
-  command->footer(fmt::format("Example:\n  streamcheck {} {}", name, example));
-  return command;
-}
-
-void add_format(CLI::App& command, std::string& format, const std::vector<std::string>& formats) {
-  command.add_option("--format", format, "The output's format")
-      ->check(CLI::IsMember(formats))
-      ->capture_default_str();
-}
-
-CLI::Option* add_output(CLI::App& command, std::string& output) {
-  return command.add_option("-o,--output", output, "Write to this file")->type_name("FILE");
-}
-
-CLI::App* add_report(CLI::App& app, ReportOptions& options) {
-  CLI::App* report = add_reader(app, "report", "Show what overlapped, and why the rest did not.",
-                                "--why-serialized --range step before.sqlite", options,
-                                CLI::detail::expected_max_vector_size);
-  report->add_flag("--why-serialized", options.why_serialized,
-                   "Name the causes and price their fixes");
-  add_format(*report, options.format, {"text", "json", "html"});
-  add_output(*report, options.output);
-  report->add_flag("--all", options.all, "Do not cut lists short");
-  report->add_flag("--exact", options.exact,
-                   "Replay a very long run whole, and not a sample of it");
-  return report;
-}
-
-CLI::App* add_why(CLI::App& app, WhyOptions& options) {
-  CLI::App* why = add_reader(app, "why", "Say what one operation waited for.",
-                             "--kernel compute --with reduce", options, 1);
-  why->add_option("--op", options.op, "By its number, as the HTML report and export give it")
-      ->type_name("ID");
-  why->add_option("--kernel", options.kernel, "The launch of this kernel that waited longest")
-      ->type_name("NAME");
-  why->add_option("--with", options.with, "Say why it did not overlap with this one")
-      ->type_name("NAME|ID");
-  return why;
-}
-
-CLI::App* add_export(CLI::App& app, ExportOptions& options) {
-  CLI::App* command =
-      add_reader(app, "export", "Write a trace for Perfetto, or the overlap intervals as CSV.",
-                 "-o timeline.json", options, 1);
-  add_output(*command, options.output)->required();
-  add_format(*command, options.format, {"perfetto", "csv"});
-  return command;
-}
-
-CLI::App* add_diff(CLI::App& app, DiffOptions& options) {
-  CLI::App* diff = add_reader(app, "diff", "Compare two runs: did the fix work?",
-                              "before.sqlite after.sqlite", options, 2);
-  add_format(*diff, options.format, {"text", "json"});
-  return diff;
-}
-
-CLI::App* add_check(CLI::App& app, CheckOptions& options) {
-  CLI::App* check =
-      add_reader(app, "check", "Exit with 1 if a run is serialized, or breaks a rule.",
-                 "--range step --fail-on null-stream,any-host-sync", options, 1);
-  Criteria& criteria = options.criteria;
-  check
-      ->add_option("--fail-on", criteria.fail_on,
-                   "Causes; or any-null-stream, any-host-sync, any-pageable-copy")
-      ->delimiter(',')
-      ->allow_extra_args(false)
-      ->type_name("NAME,...");
-  const auto percent = [&](const char* name, const char* help, std::optional<double>& value) {
-    check->add_option_function<double>(
-             name, [&value](double given) { value = given; }, help)
-        ->check(CLI::Range(0.0, 100.0).description(""))
-        ->type_name("PERCENT");
-  };
-  percent("--max-gain", "Fail if fixes could save more", criteria.max_gain);
-  percent("--min-overlap", "Fail if less of a GPU's busy time has overlap", criteria.min_overlap);
-  check->add_flag("--paid-once", criteria.paid_once, "Count set-up costs too");
-  check->add_option("--ignore", options.ignore, "A list of what is intended")->type_name("FILE");
-  add_format(*check, options.format, {"text", "json", "sarif"});
-  add_output(*check, options.output);
-  return check;
 }
 
 void reject_unknown_command(const CLI::App& app, int argc, char** argv) {
@@ -236,41 +47,13 @@ int run_command_line(int argc, char** argv) {
   app.footer("Example:\n  streamcheck run ./myapp\n  streamcheck report --why-serialized");
   app.require_subcommand(0, 1);
 
-  RunOptions run_options;
-  const CLI::App* run = add_run(app, run_options);
-  AttachOptions attach_options;
-  const CLI::App* attach = add_attach(app, attach_options);
-  EnvOptions env_options;
-  const CLI::App* env = add_env(app, env_options);
-  TryOptions try_options;
-  const CLI::App* trial = add_try(app, try_options);
-  ReportOptions report_options;
-  const CLI::App* report = add_report(app, report_options);
-  WhyOptions why_options;
-  const CLI::App* why = add_why(app, why_options);
-  DiffOptions diff_options;
-  const CLI::App* diff = add_diff(app, diff_options);
-  CheckOptions check_options;
-  const CLI::App* check = add_check(app, check_options);
-  ExportOptions export_options;
-  const CLI::App* exporter = add_export(app, export_options);
-  std::string cause;
-  CLI::App* explain = app.add_subcommand("explain", "Describe a cause, or list them all.");
-  explain->add_option("cause", cause, "A cause or a limit")->type_name("NAME");
-  explain->footer("Example:\n  streamcheck explain null-stream");
-  CLI::App* demo = app.add_subcommand(
-      "demo", "Record an example and explain it; without a GPU, a stored recording.");
-  demo->footer("Example:\n  streamcheck demo");
-
-  bool probe = false;
-  CLI::App* doctor =
-      app.add_subcommand("doctor", "Check that this machine can record, and say how to mend it.");
-  doctor->add_flag("--probe", probe)->group("");
-  doctor->footer("Example:\n  streamcheck doctor");
+  const std::vector<Command> commands = declare_commands(app);
 
   reject_unknown_command(app, argc, argv);
-  const int ours =
-      std::min(start_of_program(*run, argc, argv), start_of_program(*trial, argc, argv));
+  int ours = argc;
+  for (const Command& command : commands) {
+    if (command.runs_program) ours = std::min(ours, start_of_program(*command.options, argc, argv));
+  }
   try {
     app.parse(ours, argv);
   } catch (const CLI::Success& request) {
@@ -281,21 +64,10 @@ int run_command_line(int argc, char** argv) {
     throw Error(error.what(), "see streamcheck " + command + "--help");
   }
 
-  run_options.command.assign(
-      argv + ours + (ours < argc && argv[ours] == std::string_view("--") ? 1 : 0), argv + argc);
-  try_options.command = run_options.command;
-  if (*run) return run_command(run_options);
-  if (*attach) return attach_command(attach_options);
-  if (*env) return env_command(env_options);
-  if (*trial) return try_command(try_options);
-  if (*report) return report_command(report_options);
-  if (*why) return why_command(why_options);
-  if (*diff) return diff_command(diff_options);
-  if (*check) return check_command(check_options);
-  if (*exporter) return export_command(export_options);
-  if (*explain) return explain_command(cause);
-  if (*demo) return demo_command();
-  if (*doctor) return probe ? run_probe() : doctor_command();
+  if (ours < argc && argv[ours] == std::string_view("--")) ++ours;
+  for (const Command& command : commands) {
+    if (*command.options) return command.run({argv + ours, argv + argc});
+  }
   std::cerr << app.help();
   return kBadUsageOrInput;
 }

@@ -10,6 +10,7 @@
 #include <sstream>
 #include <vector>
 
+#include "trace/environment.h"
 #include "trace/error.h"
 
 namespace streamcheck {
@@ -40,8 +41,7 @@ std::vector<fs::path> toolkit_roots() {
   for (const char* name : {"CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"}) {
     if (const char* value = std::getenv(name)) roots.emplace_back(value);
   }
-  const char* path = std::getenv("PATH");
-  std::istringstream folders(path == nullptr ? "" : path);
+  std::istringstream folders{std::string(environment_variable("PATH"))};
   for (std::string folder; std::getline(folders, folder, ':');) {
     std::error_code missing;
     const fs::path nvcc = fs::canonical(fs::path(folder) / "nvcc", missing);

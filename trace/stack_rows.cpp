@@ -20,11 +20,8 @@ void StackRows::add(const SymbolRow& row) {
 }
 
 void StackRows::add(const PythonFrameRow& row) {
-  stacks_[{row.process, row.stack}].python[row.depth] = {.function = keep(row.function),
-                                                         .file = keep(row.file),
-                                                         .line = row.line,
-
-                                                         .python = true};
+  stacks_[{row.process, row.stack}].python[row.depth] = {
+      .function = keep(row.function), .file = keep(row.file), .line = row.line, .python = true};
 }
 
 void StackRows::add(const SourceRow& row) { sources_[{keep(row.file), row.line}] = keep(row.text); }

@@ -10,7 +10,7 @@
 
 namespace streamcheck {
 
-// A new folder, private to this user, that is removed with all it holds unless it is kept.
+// A new folder, private to this user, that is removed with all it holds .
 class TemporaryFolder {
  public:
   // A random suffix is added to `prefix`.
@@ -24,17 +24,15 @@ class TemporaryFolder {
   }
   ~TemporaryFolder() {
     std::error_code ignored;
-    if (!kept_) std::filesystem::remove_all(path_, ignored);
+    std::filesystem::remove_all(path_, ignored);
   }
   TemporaryFolder(const TemporaryFolder&) = delete;
   TemporaryFolder& operator=(const TemporaryFolder&) = delete;
 
   const std::filesystem::path& path() const { return path_; }
-  void keep(bool kept = true) { kept_ = kept; }
 
  private:
   std::filesystem::path path_;
-  bool kept_ = false;
 };
 
 }  // namespace streamcheck

@@ -6,13 +6,7 @@ namespace streamcheck {
 namespace {
 
 std::vector<Suspect> find(const Model& model) {
-  return calls_before_last_work(model, [](const Step& step) {
-    // An allocation that only waited for another thread's call is that call's doing.
-    const bool own_fault = step.stall != Reason::kOtherThread;
-    return own_fault && (step.kind == CallKind::kAlloc || step.kind == CallKind::kFree)
-               ? Edit::kRemoved
-               : Edit::kNone;
-  });
+  return acquiring_and_releasing(model, CallKind::kAlloc, CallKind::kFree);
 }
 
 std::string fix_for(const Site* site) {

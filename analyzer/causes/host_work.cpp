@@ -36,7 +36,8 @@ Advice advise(const Case& found) {
                               duration_text(found.cost)),
       .evidence = fmt::format(
           "{} lasted {}, and ended with {} at {}.",
-          found.calls > 1 ? fmt::format("One of {} such stretches", found.calls) : "That stretch",
+          found.calls > 1 ? "One of " + count_text(found.calls, "such stretch", "such stretches")
+                          : "That stretch",
           duration_text(step.gap), call_phrase(model, found.worst),
           moment_text(step.start, step.gap)),
       .fix = before_batch ? "this looks like waiting on the data loader: raise num_workers, "

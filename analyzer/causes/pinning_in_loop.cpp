@@ -6,12 +6,7 @@ namespace streamcheck {
 namespace {
 
 std::vector<Suspect> find(const Model& model) {
-  return calls_before_last_work(model, [](const Step& step) {
-    const bool own_fault = step.stall != Reason::kOtherThread;
-    return own_fault && (step.kind == CallKind::kPin || step.kind == CallKind::kUnpin)
-               ? Edit::kRemoved
-               : Edit::kNone;
-  });
+  return acquiring_and_releasing(model, CallKind::kPin, CallKind::kUnpin);
 }
 
 Advice advise(const Case& found) {

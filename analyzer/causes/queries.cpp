@@ -47,6 +47,15 @@ class StreamSharing {
 
 }  // namespace
 
+std::vector<Suspect> acquiring_and_releasing(const Model& model, CallKind acquire,
+                                             CallKind release) {
+  return calls_before_last_work(model, [&](const Step& step) {
+    const bool own_fault = step.stall != Reason::kOtherThread;
+    return own_fault && (step.kind == acquire || step.kind == release) ? Edit::kRemoved
+                                                                       : Edit::kNone;
+  });
+}
+
 std::vector<Suspect> stalled_calls(const Model& model, Reason stall, Edit edits) {
   std::vector<Suspect> suspects;
   for (const StepId id : model.program.steps.ids()) {

@@ -24,6 +24,11 @@ std::vector<Suspect> calls_before_last_work(const Model& model, Pick pick) {
   return suspects;
 }
 
+// The calls of these two kinds, to be removed. One that only waited for another thread's call is
+// that call's doing.
+std::vector<Suspect> acquiring_and_releasing(const Model& model, CallKind acquire,
+                                             CallKind release);
+
 // Every step that waits for this reason.
 std::vector<Suspect> stalled_calls(const Model& model, Reason stall, Edit edits);
 

@@ -13,7 +13,6 @@
 #include <chrono>
 #include <cstring>
 #include <fstream>
-
 #include <thread>
 
 #include "src/attach/safe_point.h"
@@ -78,10 +77,9 @@ class Injector {
  public:
   explicit Injector(const Target& target)
       : target_(target), memory_(open(target.proc("mem").c_str(), O_RDWR | O_CLOEXEC)) {
-    if (memory_ >= 0) return;
-
-    throw Error("the system does not let us ptrace " + target.name(),
-                std::string(kArmIt) + "; or attach as root");
+    if (memory_ < 0)
+      throw Error("the system does not let us ptrace " + target.name(),
+                  std::string(kArmIt) + "; or attach as root");
   }
   ~Injector() { close(memory_); }
   Injector(const Injector&) = delete;
@@ -107,8 +105,8 @@ class Injector {
 
  private:
   std::uintptr_t find_sigreturn() const {
-    constexpr std::string_view kCode("\x48\xc7\xc0\x0f\0\0\0\x0f\x05",
-                                     9);  // mov $15, %rax; syscall
+    // mov $15, %rax; syscall
+    constexpr std::string_view kCode("\x48\xc7\xc0\x0f\0\0\0\x0f\x05", 9);
     for (const Mapping& mapping : target_.mappings()) {
       if (!mapping.executable ||
           !(mapping.file.starts_with("libc.so") || mapping.file.starts_with("libc-2")))

@@ -1,10 +1,11 @@
 #include <fmt/format.h>
 
 #include <fstream>
-#include <set>
+
 #include <sstream>
 
 #include "analyzer/wording.h"
+#include "src/check/sarif.h"
 #include "src/commands/commands.h"
 #include "src/commands/files.h"
 #include "src/report/json_values.h"
@@ -14,12 +15,11 @@
 namespace streamcheck {
 namespace {
 
-namespace fs = std::filesystem;
-
 IgnoreFile read_ignore_file(const std::string& path) {
   if (path.empty()) return {};
   std::ifstream in(path);
-  if (!in || fs::is_directory(path)) throw Error("cannot read the ignore file " + path);
+  if (!in || std::filesystem::is_directory(path))
+    throw Error("cannot read the ignore file " + path);
   std::ostringstream text;
   text << in.rdbuf();
   return {text.str(), rule_names()};
@@ -37,47 +37,6 @@ std::string as_text(const std::vector<Violation>& violations,
          terminal.bold(violations.empty()
                            ? "Passed.\n"
                            : "Failed: " + count_text(std::ssize(violations), "violation") + ".\n");
-}
-
-// Relative where it lies in the current folder, which is how code hosts find a file.
-std::string uri_of(const fs::path& file) {
-  const fs::path relative = file.lexically_relative(fs::current_path());
-  const fs::path path = relative.empty() || *relative.begin() == ".." ? file : relative;
-  std::string uri = path.is_absolute() ? "file://" : "";
-  for (const unsigned char letter : path.string()) {
-    const bool plain =
-        std::isalnum(letter) != 0 ||
-        std::string_view("/._-").find(static_cast<char>(letter)) != std::string_view::npos;
-    uri += plain ? std::string(1, static_cast<char>(letter)) : fmt::format("%{:02X}", letter);
-  }
-  return uri;
-}
-
-Json as_sarif(const std::vector<Violation>& violations, const std::vector<std::string>& warnings) {
-  std::set<std::string> rules;
-  const auto message = [](const std::string& text) { return Json{{"text", text}}; };
-  Json run{{"results", array_of(violations, [&](const Violation& violation) {
-              Json result{{"ruleId", *rules.insert(violation.rule).first},
-                          {"level", "error"},
-                          {"message", message(violation.message)}};
-              if (violation.site && !violation.site->file.empty()) {
-                Json& place = result["locations"][0]["physicalLocation"];
-                place["artifactLocation"]["uri"] = uri_of(violation.site->file);
-                place["region"]["startLine"] = std::max<Int>(1, violation.site->line);
-              }
-              return result;
-            })}};
-  run["tool"]["driver"] = {
-      {"name", "streamcheck"},
-      {"rules", array_of(rules, [](const std::string& rule) { return Json{{"id", rule}}; })}};
-  run["invocations"][0] = {
-      {"executionSuccessful", true},
-      {"toolExecutionNotifications", array_of(warnings, [&](const std::string& warning) {
-         return Json{{"level", "warning"}, {"message", message(warning)}};
-       })}};
-  return {{"$schema", "https://json.schemastore.org/sarif-2.1.0.json"},
-          {"version", "2.1.0"},
-          {"runs", Json::array({run})}};
 }
 
 }  // namespace
@@ -103,7 +62,7 @@ int check_command(const CheckOptions& options) {
     write_result(as_text(violations, warnings, Terminal::detect(options.output.empty())),
                  options.output);
   } else if (options.format == "sarif") {
-    write_result(json_text(as_sarif(violations, warnings)), options.output);
+    write_result(sarif_text(violations, warnings), options.output);
   } else {
     const Json listed = array_of(violations, [](const Violation& violation) {
       return Json{{"rule", violation.rule},

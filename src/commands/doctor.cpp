@@ -2,9 +2,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <cstdlib>
 #include <cstring>
-#include <fstream>
 
 #include "src/commands/commands.h"
 #include "src/commands/files.h"
@@ -13,6 +11,7 @@
 #include "src/launch/recording.h"
 #include "src/report/terminal.h"
 #include "trace/cupti_search.h"
+#include "trace/environment.h"
 #include "trace/temporary_folder.h"
 
 namespace streamcheck {
@@ -31,9 +30,7 @@ std::string probe(const fs::path& folder, const std::map<std::string, std::strin
                     : fmt::format("a small CUDA program died: {}", strsignal(WTERMSIG(status))),
                 "see whether nvidia-smi works, and what dmesg says about the driver");
   }
-  std::string last;
-  std::ifstream in(output);
-  for (std::string line; std::getline(in, line);) last = line;
+  std::string last = last_line_of(output);
   if (status != 0) {
     throw Error(last,
                 "see whether nvidia-smi works, that CUDA_VISIBLE_DEVICES hides no GPU, and that "
@@ -72,9 +69,8 @@ std::string check_folder() {
 }
 
 std::string check_environment() {
-  const char* other = std::getenv("CUDA_INJECTION64_PATH");
-  if (other != nullptr && *other != '\0' &&
-      !fs::path(other).filename().string().starts_with("libstreamcheck")) {
+  const std::string_view other = environment_variable("CUDA_INJECTION64_PATH");
+  if (!other.empty() && !fs::path(other).filename().string().starts_with("libstreamcheck")) {
     throw Error(fmt::format("CUDA_INJECTION64_PATH loads another tool, {}", other),
                 "only one tool can record a program: unset it, and leave that tool's shell");
   }

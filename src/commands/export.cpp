@@ -1,4 +1,5 @@
-#include "src/report/export.h"
+#include "src/report/overlap_csv.h"
+#include "src/report/perfetto.h"
 
 #include <cerrno>
 #include <fstream>

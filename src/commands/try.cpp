@@ -2,7 +2,6 @@
 #include <sys/wait.h>
 
 #include <chrono>
-#include <fstream>
 
 #include "analyzer/statistics.h"
 #include "analyzer/wording.h"
@@ -101,10 +100,8 @@ class Trial {
   }
 
   std::string last_output() const {
-    std::string last;
-    std::ifstream in(folder_.path() / "output");
-    for (std::string line; std::getline(in, line);) last = "its last line was: " + line;
-    return last;
+    const std::string last = last_line_of(folder_.path() / "output");
+    return last.empty() ? "" : "its last line was: " + last;
   }
 
   const TryOptions& options_;

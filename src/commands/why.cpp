@@ -68,7 +68,9 @@ class Answer {
               moment_text(issued, work.start - issued),
               moment_text(work.start, work.start - issued), duration_text(work.length()),
               duration_text(wait_of(id)), reason_text(wait.reason),
-              wait.work ? ", until " + work_phrase(model_, wait.work) + " was done" : ""));
+              wait.work ? ", until " + work_phrase(model_, wait.work) +
+                              (wait.reason == Reason::kConnection ? " had started" : " was done")
+                        : ""));
       if (wait.step && wait.step != work.step && program_.steps[wait.step].call)
         text += terminal_.wrap("   ",
                                "The call behind that was " + call_phrase(model_, wait.step) + ".") +
@@ -108,7 +110,8 @@ class Answer {
       text += terminal_.wrap(" - ", fmt::format("{}: {}", call_phrase(model_, tie.step),
                                                 reason_text(tie.reason))) +
               place(tie.step);
-    return text + left_out(ties->size(), kMostTies);
+    if (ties->size() > kMostTies) text += fmt::format(" - and {} more\n", ties->size() - kMostTies);
+    return text;
   }
 
  private:

@@ -8,6 +8,7 @@
 #include <array>
 #include <cerrno>
 #include <cstdlib>
+#include <fstream>
 #include <system_error>
 
 namespace streamcheck {
@@ -92,6 +93,13 @@ int Supervisor::run(const std::vector<std::string>& command,
   }
   if (failed) throw CannotExecute(command.front(), error);
   return status;
+}
+
+std::string last_line_of(const std::string& output) {
+  std::string last;
+  std::ifstream in(output);
+  for (std::string line; std::getline(in, line);) last = line;
+  return last;
 }
 
 int replace_process(const std::vector<std::string>& command,

@@ -42,6 +42,9 @@ class Supervisor {
   struct sigaction on_child_before_{};
 };
 
+// Of the file that a program's output went to.
+std::string last_line_of(const std::string& output);
+
 // Returns only if that fails, with errno.
 int replace_process(const std::vector<std::string>& command,
                     const std::map<std::string, std::string>& variables);

@@ -67,9 +67,7 @@ class Builder {
     json["threads"] = threads_;
     if (program_.work.size() > kMostDetailed) add_summaries(fixed, json);
     if (const SteadyState* steady = report_.steady_focus()) {
-      constexpr Ns kStepsShown = 4;
-      const Ns from = steady->from + steady->mean_step() * (steady->steps / 2);
-      json["steady"] = {from, from + kStepsShown * steady->mean_step()};
+      json["steady"] = {steady->middle(), steady->middle() + steady->few_steps()};
     }
     Json& reasons = json["reasons"];
     for (std::size_t i = 0; i < kReasonCount; ++i)
@@ -87,17 +85,12 @@ class Builder {
   }
 
   Json choose_streams() {
-    std::vector<const StreamUse*> uses;
-    for (const StreamUse& use : report_.overlap.streams) uses.push_back(&use);
-    std::ranges::stable_sort(uses, std::greater(), [&](const StreamUse* use) {
-      return std::pair(report_.trace.streams[use->stream].kind == StreamKind::kLegacy,
-                       use->busy.total());
-    });
-    if (uses.size() > kMostStreams)
-      left_out_.push_back(
-          fmt::format("Only the {} busiest of {} streams are drawn.", kMostStreams, uses.size()));
-    uses.resize(std::min(uses.size(), kMostStreams));
-    std::ranges::sort(uses);
+    const Overlap& overlap = report_.overlap;
+    if (overlap.streams.size() > kMostStreams)
+      left_out_.push_back(fmt::format("Only the {} busiest of {} streams are drawn.", kMostStreams,
+                                      overlap.streams.size()));
+    const auto uses =
+        busiest(report_.trace, overlap.all_streams(), kMostStreams, /*default_first=*/true);
     return array_of(uses, [&](const StreamUse* use) {
       lane_of_[use->stream] = lanes_++;
       return stream_name(report_.trace, use->stream);

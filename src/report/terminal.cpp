@@ -1,4 +1,5 @@
 #include "src/report/terminal.h"
+#include "trace/environment.h"
 
 #include <fmt/format.h>
 #include <sys/ioctl.h>
@@ -7,7 +8,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cstdlib>
 
 namespace streamcheck {
 namespace {
@@ -15,14 +15,9 @@ namespace {
 constexpr std::size_t kNarrowest = 60;
 constexpr std::size_t kWidest = 140;  // prose is hard to read beyond this
 
-std::string_view variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 bool locale_is_utf8() {
   for (const char* name : {"LC_ALL", "LC_CTYPE", "LANG"}) {
-    const std::string_view locale = variable(name);
+    const std::string_view locale = environment_variable(name);
     if (!locale.empty())
       return locale.find("UTF-8") != std::string_view::npos ||
              locale.find("utf8") != std::string_view::npos;
@@ -62,7 +57,8 @@ std::string_view first_columns(std::string_view text, std::size_t count) {
 Terminal Terminal::detect(bool to_stdout) {
   Terminal terminal{.unicode = locale_is_utf8()};
   if (!to_stdout || isatty(STDOUT_FILENO) == 0) return terminal;
-  terminal.color = variable("NO_COLOR").empty() && variable("TERM") != "dumb";
+  terminal.color =
+      environment_variable("NO_COLOR").empty() && environment_variable("TERM") != "dumb";
   if (winsize size{}; ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) {
     terminal.width = std::clamp<std::size_t>(size.ws_col, kNarrowest, kWidest);
   }

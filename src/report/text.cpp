@@ -83,13 +83,8 @@ std::string stream_table(const Report& report, const Terminal& terminal, std::si
   constexpr std::string_view kRow = "{:<30}{:<13}{:>10}{:>9}{:>9}{:>9}\n";
   std::string text =
       terminal.bold(fmt::format(kRow, "Streams", "", "busy", "kernels", "copies", "memsets"));
-  std::vector<const StreamUse*> rows;
-  for (const StreamUse& use : report.overlap.streams) rows.push_back(&use);
-  std::ranges::stable_sort(rows, std::greater(),
-                           [](const StreamUse* use) { return use->busy.total(); });
-  rows.resize(std::min(rows.size(), most));
-  std::ranges::sort(rows);
-  for (const StreamUse* use : rows) {
+  for (const StreamUse* use :
+       busiest(report.trace, report.overlap.all_streams(), most, /*default_first=*/false)) {
     const StreamKind kind = report.trace.streams[use->stream].kind;
     text += fmt::format(kRow, "  " + fit(stream_name(report.trace, use->stream), 27),
                         kind == StreamKind::kUnknown ? "" : spelling(kind),

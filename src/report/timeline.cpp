@@ -12,8 +12,6 @@ namespace {
 
 constexpr std::size_t kMostRows = 8;
 constexpr std::size_t kLongestLabel = 28;
-// Few enough to see what happens within one.
-constexpr Ns kStepsDrawn = 4;
 
 struct Glyphs {
   std::string_view kernel;
@@ -32,17 +30,12 @@ std::string_view cell(const StreamUse& use, Ns from, Ns to, const Glyphs& glyphs
 
 std::string draw_timeline(const Report& report, const Terminal& terminal) {
   const SteadyState* steady = report.steady_focus();
-  std::vector<const StreamUse*> rows;
-  for (const StreamUse& use : report.overlap.streams) {
-    if (steady == nullptr || use.busy.within(steady->from, steady->until) > 0) rows.push_back(&use);
-  }
-  // The default stream matters however little runs on it.
-  std::ranges::stable_sort(rows, std::greater(), [&](const StreamUse* use) {
-    return std::pair(report.trace.streams[use->stream].kind == StreamKind::kLegacy,
-                     use->busy.total());
-  });
-  rows.resize(std::min(rows.size(), kMostRows));
-  std::ranges::sort(rows);
+  std::vector<const StreamUse*> rows = report.overlap.all_streams();
+  if (steady != nullptr)
+    std::erase_if(rows, [&](const StreamUse* use) {
+      return use->busy.within(steady->from, steady->until) == 0;
+    });
+  rows = busiest(report.trace, std::move(rows), kMostRows, /*default_first=*/true);
 
   std::size_t label_width = 0;
   for (const StreamUse* use : rows)
@@ -50,10 +43,8 @@ std::string draw_timeline(const Report& report, const Terminal& terminal) {
   label_width = std::min(label_width, kLongestLabel);
   const auto cells = static_cast<Ns>(terminal.width - label_width - 4);
   const Glyphs glyphs = terminal.unicode ? Glyphs{"█", "▒"} : Glyphs{"#", "="};
-  const Ns from = steady != nullptr ? steady->from + steady->mean_step() * (steady->steps / 2) : 0;
-  const Ns length = steady != nullptr
-                        ? steady->mean_step() * std::min(kStepsDrawn, steady->steps / 2)
-                        : report.window.length();
+  const Ns from = steady != nullptr ? steady->middle() : 0;
+  const Ns length = steady != nullptr ? steady->few_steps() : report.window.length();
   const auto edge = [&](Ns index) {
     return from + length / cells * index + length % cells * index / cells;
   };

@@ -84,9 +84,9 @@ std::optional<Binary> Binary::open(const std::string& path, std::string_view bui
   static const Dwfl_Callbacks kCallbacks{dwfl_build_id_find_elf, dwfl_standard_find_debuginfo,
                                          dwfl_offline_section_address, nullptr};
   Binary binary;
-  binary.session_.reset(dwfl_begin(&kCallbacks), dwfl_end);
-  binary.module_ = dwfl_report_elf(binary.session_.get(), path.c_str(), path.c_str(), -1, 0, true);
-  if (binary.module_ == nullptr || dwfl_report_end(binary.session_.get(), nullptr, nullptr) != 0)
+  binary.dwfl_.reset(dwfl_begin(&kCallbacks), dwfl_end);
+  binary.module_ = dwfl_report_elf(binary.dwfl_.get(), path.c_str(), path.c_str(), -1, 0, true);
+  if (binary.module_ == nullptr || dwfl_report_end(binary.dwfl_.get(), nullptr, nullptr) != 0)
     return std::nullopt;
 
   const unsigned char* bytes = nullptr;

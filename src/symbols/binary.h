@@ -37,7 +37,7 @@ class Binary {
   };
   Binary() = default;
 
-  std::shared_ptr<Dwfl> session_;
+  std::shared_ptr<Dwfl> dwfl_;
   Dwfl_Module* module_ = nullptr;
   std::vector<Symbol> symbols_;  // by start; libdw's own look-up reads them all for each address
 };

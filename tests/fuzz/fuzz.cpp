@@ -6,10 +6,10 @@
 
 #include "analyzer/wording.h"
 #include "src/check/rules.h"
-#include "src/report/export.h"
 #include "src/report/html.h"
 #include "src/report/json.h"
 #include "src/report/make_report.h"
+#include "src/report/perfetto.h"
 #include "src/report/text.h"
 #include "src/time_argument.h"
 #include "trace/demangle.h"

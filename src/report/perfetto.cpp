@@ -1,10 +1,8 @@
-#include "src/report/export.h"
+#include "src/report/perfetto.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
-#include <set>
 
 #include "analyzer/causes/phrases.h"
 #include "analyzer/causes/queries.h"
@@ -125,25 +123,5 @@ class Perfetto {
 }  // namespace
 
 void write_perfetto(const Report& report, std::ostream& out) { Perfetto(report, out).run(); }
-
-void write_overlap_csv(const Report& report, std::ostream& out) {
-  const Trace& trace = report.trace;
-  Table<DeviceId, Sweep> sweeps;
-  for (const Device& device : trace.devices) {
-    sweeps.add(Sweep([&out, number = device.number](Ns start, Ns end, const WorkCounts& running) {
-      if (running.total() > 1)
-        out << fmt::format("{},{},{},{},{},{}\n", number, start, end, running.kernels,
-                           running.copies, running.memsets);
-    }));
-  }
-  out << "device,start_ns,end_ns,kernels,copies,memsets\n";
-  for (const DeviceId device : sweeps.ids()) {
-    for (const Operation& op : trace.ops) {
-      if (trace.device_of(op.stream) == device && report.window.holds(trace, op))
-        sweeps[device].add(interval_of(trace, report.window, op));
-    }
-    sweeps[device].finish();
-  }
-}
 
 }  // namespace streamcheck
