@@ -111,7 +111,7 @@ void Capture::follow_requests() {
 
 void Capture::open_for(ControlPage& page) {
   try {
-    if (!recorder_.problem().empty()) throw Error(recorder_.problem());
+    recorder_.check();
     recorder_.begin_file({page.output.data(), strnlen(page.output.data(), page.output.size())});
     start_or_say_why(/*late=*/true);
     page.state = ControlPage::State::kOpen;

@@ -4,6 +4,7 @@
 
 #include "injection/nvtx.h"
 #include "trace/control.h"
+#include "trace/error.h"
 
 namespace streamcheck::injection {
 namespace {
@@ -44,6 +45,11 @@ Recorder::Recorder(bool unprepared, std::function<void(bool)> on_profiler_call)
   }
 }
 
+void Recorder::check() const {
+  if (!problem_.empty()) throw Error(problem_);
+  cupti_.check_clock(/*may_replace=*/!unprepared_);
+}
+
 void Recorder::begin_file(std::string_view pattern) {
   auto made = std::make_shared<TraceFile>(pattern, cupti_, host_calls_ ? &*host_calls_ : nullptr);
   if (write_thread_) write_thread_->run_now(kWriteDeadline);  // drops what is left from before
@@ -61,7 +67,7 @@ void Recorder::begin_file(std::string_view pattern) {
 
 void Recorder::start(bool late) {
   if (!problem_.empty()) return;
-  cupti_.check_clock(/*may_replace=*/!unprepared_);
+  check();
   if (unprepared_ && !can_record_events(cupti_))
     ThreadLog::current()->add(SettingRow{.name = kCaptureEvents, .value = "none"});
   if (late)

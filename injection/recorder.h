@@ -19,11 +19,11 @@ namespace streamcheck::injection {
 class Recorder {
  public:
   // Subscribing to callbacks crashes a program that is already busy, so an `unprepared` one is
-  // recorded from activity records alone. It does not throw if CUPTI fails: see problem().
+  // recorded from activity records alone. It does not throw if CUPTI fails: see check().
   Recorder(bool unprepared, std::function<void(bool on)> on_profiler_call);
 
-  // Why CUPTI did not start; empty if it did.
-  const std::string& problem() const { return problem_; }
+  // Throws if CUPTI did not start, or cannot be used any more.
+  void check() const;
 
   void begin_file(std::string_view pattern);
   // `late` if the program may have used the GPU before.

@@ -47,9 +47,11 @@ void summarize(const Recorded& recorded, const std::string& output) {
       count_text(recorded.copies, "copy", "copies"), count_text(recorded.memsets, "memset"),
       recorded.processes > 1 ? fmt::format(" of {} processes", recorded.processes) : "", output,
       flaws));
-  log_info(recorded.kernels + recorded.copies + recorded.memsets == 0 && recorded.unfinished == 0
-               ? "the program started CUDA, but ran no work on the GPU while it was recorded"
-               : "next: streamcheck report --why-serialized " + shell_word(output));
+  const bool empty =
+      recorded.kernels + recorded.copies + recorded.memsets == 0 && recorded.unfinished == 0;
+  if (empty && !recorded.problems.empty()) return;  // they say why
+  log_info(empty ? "the program started CUDA, but ran no work on the GPU while it was recorded"
+                 : "next: streamcheck report --why-serialized " + shell_word(output));
 }
 
 }  // namespace streamcheck
