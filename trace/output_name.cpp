@@ -55,6 +55,8 @@ std::string expand(std::string_view rest, int number) {
 }  // namespace
 
 std::filesystem::path expand_output_pattern(std::string_view pattern) {
+  // The system would see only the part before it, which may not have the number.
+  if (pattern.find('\0') != std::string_view::npos) throw Error("the output name has a null byte");
   const bool numbered = expand(pattern, 1) != expand(pattern, 2);
   for (int number = 1;; ++number) {
     std::filesystem::path path = expand(pattern, number);
