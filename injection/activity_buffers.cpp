@@ -26,6 +26,10 @@ constexpr std::size_t kMostIdleBuffers = 160;
 // Bounds the time for which the queue is locked, and the memory for copies.
 constexpr std::size_t kMostOverdue = 16;
 
+// As cuptiGetVersion gives them.
+constexpr std::uint32_t kCuda12Point8 = 26;
+constexpr std::uint32_t kCuda13 = 130000;
+
 constexpr std::array kResourceKinds{CUPTI_ACTIVITY_KIND_DEVICE, CUPTI_ACTIVITY_KIND_CONTEXT,
                                     CUPTI_ACTIVITY_KIND_STREAM};
 // CONCURRENT_KERNEL, never KERNEL, which would serialize the GPU.
@@ -94,7 +98,7 @@ bool enqueue(FilledBuffer& buffer, std::size_t dropped) {
     buffer.serial = loan.mapped().serial;
   queue().filled.dropped_by_cupti += static_cast<std::int64_t>(dropped);
   if (queue().bytes >= kMaxQueuedBytes) return false;
-  queue().bytes += buffer.size;
+  queue().bytes += buffer.size();
   queue().filled.buffers.push_back(std::move(buffer));
   return true;
 }
@@ -108,7 +112,7 @@ void CUPTIAPI on_complete(CUcontext context, std::uint32_t stream, std::uint8_t*
   guarded([&] {
     if (!is_ours(data)) return;
     const Cupti& cupti = *queue().cupti;
-    FilledBuffer buffer{.data{data, RecycleBuffer()}, .size = valid_size};
+    FilledBuffer buffer{.data{data, RecycleBuffer{valid_size}}};
     std::size_t dropped = 0;
     cupti.dropped_records(context, stream, &dropped);
     if (enqueue(buffer, dropped)) return;
@@ -117,6 +121,18 @@ void CUPTIAPI on_complete(CUcontext context, std::uint32_t stream, std::uint8_t*
     const std::scoped_lock lock(queue().mutex);
     queue().filled.dropped_by_us += records;
   });
+}
+
+// Since CUDA 13, an overhead's details are the reader's to free. A full queue has some for each
+// launch.
+void free_details([[maybe_unused]] std::uint8_t* data, [[maybe_unused]] std::size_t size) {
+#if CUPTI_API_VERSION >= 130000
+  if (size == 0 || queue().cupti->version < kCuda13) return;
+  for_each_record(*queue().cupti, data, size, [](const CUpti_Activity& record) {
+    if (record.kind == CUPTI_ACTIVITY_KIND_OVERHEAD)
+      std::free(reinterpret_cast<const CUpti_ActivityOverhead3&>(record).overheadData);
+  });
+#endif
 }
 
 // This races with CUPTI on purpose (see held_records.h). It goes by words, so no pointer is torn.
@@ -130,6 +146,7 @@ void CUPTIAPI on_complete(CUcontext context, std::uint32_t stream, std::uint8_t*
 }  // namespace
 
 void RecycleBuffer::operator()(std::uint8_t* data) const {
+  free_details(data, used);
   explicit_bzero(data, kBufferBytes);  // malloc and memset can become calloc, which touches nothing
   const std::scoped_lock lock(queue().mutex);
   if (queue().idle.size() < kMostIdleBuffers) {
@@ -147,8 +164,6 @@ void prepare_activity(const Cupti& cupti) {
 }
 
 bool can_record_events(const Cupti& cupti) {
-  constexpr std::uint32_t kCuda12Point8 = 26;
-  constexpr std::uint32_t kCuda13 = 130000;
   return cupti.version < kCuda12Point8 || cupti.version >= kCuda13;
 }
 
@@ -184,7 +199,7 @@ void stock_buffers() {
   const std::size_t idle = queue().idle.size();
   lock.unlock();
   for (std::size_t i = idle; i < kStockedBuffers; ++i) {
-    if (void* data = std::malloc(kBufferBytes)) RecycleBuffer()(static_cast<std::uint8_t*>(data));
+    if (void* data = std::malloc(kBufferBytes)) RecycleBuffer{}(static_cast<std::uint8_t*>(data));
   }
 }
 

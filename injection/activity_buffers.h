@@ -12,13 +12,15 @@
 namespace streamcheck::injection {
 
 struct RecycleBuffer {
+  std::size_t used = 0;
   void operator()(std::uint8_t* data) const;
 };
 
 struct FilledBuffer {
   std::unique_ptr<std::uint8_t, RecycleBuffer> data;
-  std::size_t size = 0;
   std::uint64_t serial = 0;
+
+  std::size_t size() const { return data.get_deleter().used; }
 };
 
 // What a buffer that CUPTI still has held a moment ago. Its unused part is zeros.

@@ -1,6 +1,5 @@
 #include "injection/activity_decoder.h"
 
-#include <cstdlib>
 #include <string_view>
 #include <utility>
 
@@ -41,15 +40,8 @@ OverheadKind overhead_kind(std::uint32_t cupti_kind) {
   }
 }
 
-// Since CUDA 13, an overhead's details are the reader's to free. A full queue has some for each
-// launch.
-void free_details([[maybe_unused]] const Cupti& cupti,
-                  [[maybe_unused]] const CUpti_Activity& record) {
-#if CUPTI_API_VERSION >= 130000
-  constexpr std::uint32_t kCuda13 = 130000;
-  if (record.kind == CUPTI_ACTIVITY_KIND_OVERHEAD && cupti.version >= kCuda13)
-    std::free(as<CUpti_ActivityOverhead3>(record).overheadData);
-#endif
+const char* name_or(const char* name, const char* otherwise) {
+  return name != nullptr && !cupti_has_stopped ? name : otherwise;
 }
 
 std::string uuid_text(const CUuuid& uuid) {
@@ -74,12 +66,13 @@ void ActivityDecoder::write(FilledBuffers filled, bool last) {
   Int untimed = 0;
   for (const FilledBuffer& buffer : filled.buffers) {
     const std::set<std::size_t> taken = held_.release(buffer.serial);
-    const bool whole =
-        for_each_record(cupti_, buffer.data.get(), buffer.size, [&](const CUpti_Activity& record) {
-          free_details(cupti_, record);
-          if (taken.contains(offset_of(record, buffer.data.get()))) return;
-          if (!write_record(record) && is_work(record.kind)) ++untimed;
-        });
+    const bool whole = for_each_record(cupti_, buffer.data.get(), buffer.size(),
+                                       [&](const CUpti_Activity& record) {
+                                         if (taken.contains(offset_of(record, buffer.data.get())))
+                                           return;
+                                         if (!write_record(record) && is_work(record.kind))
+                                           ++untimed;
+                                       });
     unreadable += whole ? 0 : 1;
   }
   for (HeldCopy& copy : filled.overdue) {
@@ -164,7 +157,7 @@ bool ActivityDecoder::write_work(const Record& record, Fill fill) {
 }
 
 Int ActivityDecoder::shape_of(const CUpti_ActivityKernel9& kernel) {
-  const char* mangled = kernel.name != nullptr && !cupti_has_stopped ? kernel.name : "(unnamed)";
+  const char* mangled = name_or(kernel.name, "(unnamed)");
   const Geometry geometry{kernel.gridX,
                           kernel.gridY,
                           kernel.gridZ,
@@ -189,7 +182,7 @@ Int ActivityDecoder::shape_of(const CUpti_ActivityKernel9& kernel) {
 void ActivityDecoder::write_device(const CUpti_ActivityDevice4& device) {
   const std::string uuid = uuid_text(device.uuid);
   writer_.add(DeviceRow{.device = device.id,
-                        .name = device.name != nullptr ? device.name : "",
+                        .name = name_or(device.name, ""),
                         .uuid = device.isMigEnabled != 0 ? uuid_text(device.migUuid) : uuid,
                         .compute_major = device.computeCapabilityMajor,
                         .compute_minor = device.computeCapabilityMinor,

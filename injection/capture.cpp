@@ -17,7 +17,7 @@ using namespace std::chrono_literals;
 
 constexpr auto kPeriod = 20ms;
 // Enough for a window that is closing to wait for its work and be written.
-constexpr auto kDeadline = 6s;
+constexpr auto kDeadline = 10s;
 
 Int number_variable(const char* name) {
   return std::strtoll(std::string(environment_variable(name)).c_str(), nullptr, 10);
@@ -82,8 +82,7 @@ void Capture::follow_plan() {
     start_or_say_why(/*late=*/true);
     opened_ = wall_clock();
   } else if (phase_ == Phase::kOpen) {
-    const bool full =
-        max_size_ > 0 && recorder_.file_size() >= static_cast<std::uintmax_t>(max_size_);
+    const bool full = max_size_ > 0 && recorder_.file_size() >= max_size_;
     if (full)
       ThreadLog::current()->add(Problem{"recording stopped when the file reached --max-size"});
     if (wanted && !full && (duration_ == 0 || wall_clock() - opened_ < duration_)) return;

@@ -53,7 +53,7 @@ void Recorder::check() const {
 void Recorder::begin_file(std::string_view pattern) {
   auto made = std::make_shared<TraceFile>(pattern, cupti_, host_calls_ ? &*host_calls_ : nullptr);
   if (write_thread_) write_thread_->run_now(kWriteDeadline);  // drops what is left from before
-  complete_ = false;
+  stage_ = Stage::kRunning;
   {
     const std::scoped_lock lock(file_mutex_);
     file_ = std::move(made);
@@ -128,21 +128,22 @@ void Recorder::flush(bool last) {
 void Recorder::save(bool flushed) {
   const bool whole = flushed && !flush_failed_;
   if (!whole) ThreadLog::current()->add(Problem{"CUPTI did not hand over its last records"});
-  complete_ = whole;
+  stage_ = whole ? Stage::kComplete : Stage::kCutShort;
   if (write_thread_ && !write_thread_->run_now(kWriteDeadline)) write_thread_->finish(0s);
 }
 
 void Recorder::write(bool last) {
   // Read first: the file and the marker may only cover what this run then takes.
   const std::shared_ptr<TraceFile> open = file();
-  const bool complete = complete_;
-  // Records then wait in their queues, which count what they have no room for.
-  if (open && open->backed_up() && !complete && !last)
-    return open->write({}, {}, /*complete=*/false);
-  // Taken even when they cannot be written, so that memory stays bounded.
-  const std::vector<Batch> batches = ThreadLog::drain_all(last || complete);
-  FilledBuffers filled = take_filled_buffers();
-  if (open) open->write(batches, std::move(filled), complete);
+  const Stage stage = stage_;
+  const auto take = [&] {
+    return Records{ThreadLog::drain_all(last || stage != Stage::kRunning), take_filled_buffers()};
+  };
+  if (open) {
+    open->write(take, stage);
+  } else {
+    take();  // so that memory stays bounded
+  }
 }
 
 }  // namespace streamcheck::injection

@@ -31,7 +31,7 @@ class Recorder {
   void stop();
   // Waits a little for the work in flight, and writes the end marker.
   void end_file();
-  std::uintmax_t file_size() {
+  Int file_size() {
     const auto open = file();
     return open ? open->size() : 0;
   }
@@ -54,7 +54,7 @@ class Recorder {
   std::atomic<bool> flushing_{false};
   std::atomic<bool> force_{false};
   std::atomic<bool> flush_failed_{false};
-  std::atomic<bool> complete_{false};
+  std::atomic<Stage> stage_{Stage::kRunning};
   std::mutex file_mutex_;
   std::shared_ptr<TraceFile> file_;
   std::optional<Worker> flush_thread_;

@@ -53,23 +53,24 @@ bool StackCache::wants_more() {
                ? Node{slots[depth], reinterpret_cast<std::uintptr_t>(*slots[depth])}
                : Node{nullptr, fingerprint};
   };
-  // Down the part that is known, to the last sibling of where the rest begins.
+  // Down the part that is known, to the first of the nodes beside which the rest belongs.
   std::size_t depth = 0;
   std::uint32_t& root = roots_[slots.front()];
-  std::uint32_t elder = 0;
+  std::uint32_t eldest = root;
   for (std::uint32_t at = root; at != 0;) {
     const Node wanted = node_for(depth);
     if (nodes_[at].slot != wanted.slot || nodes_[at].value != wanted.value) {
-      elder = std::exchange(at, nodes_[at].sibling);
+      at = nodes_[at].sibling;
     } else if (depth++ < slots.size()) {
-      ++at;
+      eldest = ++at;
     } else {
       return;
     }
   }
   const auto rest = static_cast<std::uint32_t>(nodes_.size());
   for (; depth <= slots.size(); ++depth) nodes_.push_back(node_for(depth));
-  (elder == 0 ? root : nodes_[elder].sibling) = rest;
+  // Ahead of the other siblings: a program's loop comes after its set-up.
+  nodes_[rest].sibling = std::exchange(eldest == 0 ? root : nodes_[eldest].sibling, rest);
 }
 
 }  // namespace streamcheck::injection

@@ -15,12 +15,11 @@
 namespace streamcheck::injection {
 namespace {
 
-// How long a commit waits for someone who is reading the file. The rows of any but the last can
-// wait for the next; the last holds up the program's exit, and is long enough for most reports to
-// load.
+// How long a write waits for someone else who has the file. Any but the last can leave its rows to
+// the next; the last holds up the program's exit, and is long enough for most reports to load.
 constexpr std::chrono::milliseconds kPatience(50);
-constexpr std::chrono::seconds kLastPatience(6);
-constexpr std::uintmax_t kMostUncommitted = std::uintmax_t{16} << 20;
+constexpr std::chrono::milliseconds kLastPatience(6000);
+constexpr Int kMostUncommitted = Int{16} << 20;
 
 // Traces get shared, so the rest of the environment stays out of them.
 constexpr std::array kStoredSettings{"CUDA_LAUNCH_BLOCKING", "CUDA_DEVICE_MAX_CONNECTIONS",
@@ -65,40 +64,46 @@ TraceFile::TraceFile(std::string_view pattern, const Cupti& cupti, HostCalls* ho
   }
 }
 
-void TraceFile::write(const std::vector<Batch>& batches, FilledBuffers filled, bool complete) {
-  if (failed_) return;
+void TraceFile::write(const std::function<Records()>& take, Stage stage) {
+  if (failed_) {
+    take();  // so that memory stays bounded
+    return;
+  }
   try {
     if (!writer_) write_header(writer_.emplace(path_));
-    if (!decoder_) decoder_.emplace(cupti_, origin_, *writer_);
-    if (host_calls_ != nullptr) host_calls_->write_stacks(*writer_);
-    const bool has_open_calls =
-        std::ranges::any_of(batches, [](const Batch& batch) { return batch.open.has_value(); });
-    if (std::exchange(had_open_calls_, has_open_calls)) writer_->clear_open_calls();
-    for (const Batch& batch : batches) write_batch(batch, *writer_);
-    decoder_->write(std::move(filled), complete);
-    if (const Int failed = failed_records.exchange(0); failed > 0) {
-      writer_->add(
-          LossRow{.what = "records or buffers that there was no room for", .count = failed});
-    }
-    if (complete) writer_->mark_complete(0);
-    commit(complete);
+    if (!try_write(take, stage) && stage != Stage::kRunning)
+      throw Error("another program has it locked");
   } catch (const Error& error) {
     failed_ = true;
-    backed_up_ = false;
     decoder_.reset();
     writer_.reset();
     complain("recording stopped: cannot write " + path_.string() + ": " + error.what());
   }
 }
 
-void TraceFile::commit(bool last) {
-  const auto size = static_cast<std::uintmax_t>(writer_->size());
-  if (writer_->try_commit(last ? kLastPatience : kPatience)) {
-    size_ = size;
-  } else if (last) {
-    throw Error("another program is reading it");
-  }
-  backed_up_ = size - size_ > kMostUncommitted;
+// Records that are not taken wait in their queues, which count what they have no room for.
+bool TraceFile::try_write(const std::function<Records()>& take, Stage stage) {
+  const bool running = stage == Stage::kRunning;
+  const auto patience = running ? kPatience : kLastPatience;
+  if (!writer_->try_begin(patience)) return false;
+  if (!running || writer_->size() - size_ < kMostUncommitted) add(take(), stage);
+  const Int size = writer_->size();
+  if (!writer_->try_commit(patience)) return false;
+  size_ = size;
+  return true;
+}
+
+void TraceFile::add(Records records, Stage stage) {
+  if (!decoder_) decoder_.emplace(cupti_, origin_, *writer_);
+  if (host_calls_ != nullptr) host_calls_->write_stacks(*writer_);
+  const bool has_open_calls = std::ranges::any_of(
+      records.batches, [](const Batch& batch) { return batch.open.has_value(); });
+  if (std::exchange(had_open_calls_, has_open_calls)) writer_->clear_open_calls();
+  for (const Batch& batch : records.batches) write_batch(batch, *writer_);
+  decoder_->write(std::move(records.filled), stage != Stage::kRunning);
+  if (const Int failed = failed_records.exchange(0); failed > 0)
+    writer_->add(LossRow{.what = "records or buffers that there was no room for", .count = failed});
+  if (stage == Stage::kComplete) writer_->mark_complete(0);
 }
 
 void TraceFile::write_header(TraceWriter& writer) {

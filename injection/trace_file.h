@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <utility>
@@ -12,6 +13,17 @@
 
 namespace streamcheck::injection {
 
+struct Records {
+  std::vector<Batch> batches;
+  FilledBuffers filled;
+};
+
+enum class Stage : std::uint8_t {
+  kRunning,
+  kCutShort,  // it is ending, without all that CUPTI had
+  kComplete,  // it is ending, and gets the end marker
+};
+
 // One file that this process records into. Once made, only the writer thread writes it.
 class TraceFile {
  public:
@@ -19,15 +31,14 @@ class TraceFile {
   // `host_calls` is null where there are no callbacks.
   TraceFile(std::string_view pattern, const Cupti& cupti, HostCalls* host_calls);
 
-  // With `complete`, also the end marker.
-  void write(const std::vector<Batch>& batches, FilledBuffers filled, bool complete);
-  // True while a reader keeps so much from being committed that it should be given no more.
-  bool backed_up() const { return backed_up_; }
+  // `take` is called only when there is room for records.
+  void write(const std::function<Records()>& take, Stage stage);
   // As of the last commit. For any thread.
-  std::uintmax_t size() const { return size_; }
+  Int size() const { return size_; }
 
  private:
-  void commit(bool last);
+  bool try_write(const std::function<Records()>& take, Stage stage);
+  void add(Records records, Stage stage);
   void write_header(TraceWriter& writer);
   void write_batch(const Batch& batch, TraceWriter& writer);
 
@@ -40,9 +51,9 @@ class TraceFile {
   std::optional<TraceWriter> writer_;
   std::optional<ActivityDecoder> decoder_;
   bool failed_ = false;
-  bool backed_up_ = false;
+
   bool had_open_calls_ = false;
-  std::atomic<std::uintmax_t> size_{0};
+  std::atomic<Int> size_{0};
 };
 
 // One line on the program's stderr, for what cannot be said in the file.

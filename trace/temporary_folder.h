@@ -10,7 +10,7 @@
 
 namespace streamcheck {
 
-// A new folder, private to this user, that is removed with all it holds .
+// A new folder, private to this user, that is removed with all it holds.
 class TemporaryFolder {
  public:
   // A random suffix is added to `prefix`.

@@ -23,9 +23,13 @@ constexpr auto kStragglerWait = 2s;
 // What the parts are gathered into, before it takes the output's place.
 constexpr const char* kGathered = "whole";
 
-bool is_ours(const fs::path& file) {
-  return file.extension().string().starts_with(".sqlite") ||
-         file.filename().string().starts_with(kGathered);
+void remove_parts(const fs::path& folder) {
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    const fs::path& file = entry.path();
+    if (file.extension().string().starts_with(".sqlite") ||
+        file.filename().string().starts_with(kGathered))
+      fs::remove(file);
+  }
 }
 
 // The name is HOST-PID.sqlite. A process on another machine cannot be asked, and is taken as ended.
@@ -87,15 +91,17 @@ Recording::Recording(std::string_view pattern, bool force) {
     throw Error(output_.string() + " exists and is not a file",
                 "name the trace file itself with -o");
   parts_ = fs::absolute(parts_folder(output_));
-  if (!force && (!reserved_ || exists(parts_))) {
+  // SQLite would apply a journal that is left of an older trace to the new one.
+  std::vector<fs::path> in_the_way{parts_};
+  for (const char* suffix : kJournalSuffixes) in_the_way.emplace_back(output_.string() + suffix);
+  if (!reserved_) in_the_way.insert(in_the_way.begin(), output_);
+  for (const fs::path& path : in_the_way) {
+    if (force || !exists(path)) continue;
     if (reserved_) fs::remove(output_);
-    throw Error((reserved_ ? parts_ : output_).string() + " exists",
-                "choose another name with -o, or add --force");
+    throw Error(path.string() + " exists", "choose another name with -o, or add --force");
   }
   fs::create_directory(parts_);
-  for (const fs::directory_entry& stale : fs::directory_iterator(parts_)) {
-    if (is_ours(stale.path())) fs::remove(stale.path());
-  }
+  remove_parts(parts_);
 }
 
 Recording::~Recording() {
@@ -148,8 +154,7 @@ Recorded Recording::gather() {
     }
     recorded = summarize(whole);
     if (recorded.started) {
-      // SQLite would apply what is left of an older trace to this one.
-      for (const char* suffix : kCompanionSuffixes) fs::remove(output_.string() + suffix);
+      for (const char* suffix : kJournalSuffixes) fs::remove(output_.string() + suffix);
       fs::rename(whole, output_);
       reserved_ = false;
     }
@@ -160,7 +165,7 @@ Recorded Recording::gather() {
     std::for_each(parts.begin(), live.begin(), [](const fs::path& part) { fs::remove(part); });
     return recorded;
   }
-  for (const fs::directory_entry& entry : fs::directory_iterator(parts_)) fs::remove(entry.path());
+  remove_parts(parts_);
   return recorded;
 }
 

@@ -122,30 +122,40 @@ def test_a_new_trace_does_not_inherit_the_journal_of_the_one_it_replaces(stand_i
 
 
 @contextlib.contextmanager
-def read_while_recorded():
-    """A program that is being recorded, and a reader that holds its file from early on."""
+def held_while_recorded(begin="BEGIN"):
+    """A program that has done its work, and a connection that has held its file from early on."""
     with start("env", f"CUDA_INJECTION64_PATH={RECORDER}", "STREAMCHECK_OUTPUT=trace.sqlite",
                SCENES, "slow-work", 40) as program:
         while not os.path.exists("trace.sqlite") or not query("SELECT * FROM sqlite_master"):
             time.sleep(0.005)
         with contextlib.closing(sqlite3.connect("trace.sqlite", isolation_level=None)) as db:
-            db.execute("BEGIN")
+            db.execute(begin)
             assert db.execute("SELECT count(*) FROM kernels").fetchone()[0] < 40_000
             assert program.stdout.readline() == "worked\n"
             yield program, db
 
 
-def test_a_reader_costs_no_record(stand_in):
-    with read_while_recorded() as (program, db):
+@pytest.mark.parametrize("begin", ["BEGIN", "BEGIN IMMEDIATE"])
+def test_someone_else_s_lock_costs_no_record(stand_in, begin):
+    with held_while_recorded(begin) as (program, db):
         db.close()
         assert program.communicate(timeout=DEADLINE)[1] == ""
     assert_whole()
     assert count("kernels") == 40_000
 
 
+def test_a_reader_is_waited_for_also_when_the_last_flush_fails(stand_in, monkeypatch):
+    monkeypatch.setenv("STAND_IN_FAILED_FLUSH", "1")
+    with held_while_recorded() as (program, db):
+        time.sleep(SETTLE)
+        db.close()
+        program.communicate(timeout=DEADLINE)
+    assert query("SELECT count(*) FROM host_calls WHERE kind = 'launch'") == [(40_000,)]
+
+
 def test_a_reader_that_never_lets_go_does_not_hang_the_program(stand_in):
-    with read_while_recorded() as (program, _):
-        assert "another program is reading it" in program.communicate(timeout=DEADLINE)[1]
+    with held_while_recorded() as (program, _):
+        assert "another program has it locked" in program.communicate(timeout=DEADLINE)[1]
         assert program.returncode == 0
     assert query("SELECT * FROM processes WHERE complete") == []
 

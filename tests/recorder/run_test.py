@@ -65,6 +65,16 @@ def test_nothing_is_overwritten_without_force(stand_in):
     assert count("kernels") == 100
 
 
+def test_files_beside_the_trace_are_left_alone(stand_in):
+    Path("trace.sqlite-journal").write_text("mine")
+    assert "trace.sqlite-journal exists" in record(SCENES, "work", status=2).stderr
+    assert os.listdir() == ["trace.sqlite-journal"]
+    os.mkdir("other.parts")
+    Path("other.parts/notes.txt").write_text("mine")
+    record(SCENES, "work", output="other", flags=["--force"])
+    assert os.listdir("other.parts") == ["notes.txt"]
+
+
 @pytest.mark.parametrize("pattern, name", [
     ("a b/é?%%.sqlite", "a b/é?%.sqlite"), ("t.%q{RANK}.sqlite", "t.3.sqlite"),
     ("%h.db", os.uname().nodename + ".db"), ("file:x", "file:x")])

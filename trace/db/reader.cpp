@@ -5,7 +5,7 @@
 namespace streamcheck {
 
 Evidence recorder_evidence() {
-  constexpr Ns kCostPerLaunch = 1750;  // see docs/analysis.md
+  constexpr Ns kCostPerLaunch = 1400;  // see docs/analysis.md
   return {.stream_flags = true,
           .event_links = true,
           .environment = true,

@@ -11,8 +11,6 @@
 namespace streamcheck {
 namespace {
 
-// Long enough for the other side's commit or short query, short enough not to look like a hang.
-constexpr std::chrono::seconds kUsualPatience(2);
 constexpr int kPrimaryCodeMask = 0xff;
 
 [[noreturn]] void fail(sqlite3* db) {
@@ -38,8 +36,8 @@ bool is_settled_wal(const std::string& path) {
 }
 
 // SQLite would open a pipe, and wait for ever.
-void check_companions(const std::string& path) {
-  for (const char* suffix : kCompanionSuffixes) {
+void check_journals(const std::string& path) {
+  for (const char* suffix : kJournalSuffixes) {
     std::error_code ignored;
     const auto status = std::filesystem::status(path + suffix, ignored);
     if (exists(status) && !is_regular_file(status))
@@ -116,11 +114,11 @@ Database::Database(const std::filesystem::path& path, Access access)
   const int mode =
       access != Access::kWrite ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
   sqlite3* opened = nullptr;
-  // An absolute path cannot be mistaken for a `file:` URI or for `:memory:`. A database's
-  // companions
-  // lie beside the file itself, not beside a link to it.
+  // An absolute path cannot be mistaken for a `file:` URI or for `:memory:`. Journals lie beside
+  // the
+  // file itself, not beside a link to it.
   const std::string name = std::filesystem::weakly_canonical(std::filesystem::absolute(path));
-  check_companions(name);
+  check_journals(name);
   immutable_ = access == Access::kRead && is_settled_wal(name);
   const int status =
       sqlite3_open_v2((immutable_ ? immutable_uri(name) : name).c_str(), &opened,

@@ -21,8 +21,8 @@ struct sqlite3_stmt;
 
 namespace streamcheck {
 
-// The files that SQLite keeps beside a database.
-inline constexpr std::array kCompanionSuffixes{"-journal", "-wal", "-shm"};
+// Of the files beside a database that SQLite takes for a part of it.
+inline constexpr std::array kJournalSuffixes{"-journal", "-wal"};
 
 class SqliteError : public Error {
  public:
@@ -98,6 +98,8 @@ class Database {
   };
   Database(const std::filesystem::path& path, Access access);
 
+  // Long enough for the other side's commit or short query, short enough not to look like a hang.
+  static constexpr std::chrono::milliseconds kUsualPatience{2000};
   void wait_for_locks(std::chrono::milliseconds patience);
   void execute(const std::string& sql);
   Statement prepare(std::string_view sql) const { return {db_.get(), sql}; }

@@ -53,15 +53,25 @@ void TraceWriter::commit() {
 
 void TraceWriter::never_wait_between_commits() { db_.execute("PRAGMA cache_spill = OFF"); }
 
+bool TraceWriter::try_begin(std::chrono::milliseconds patience) {
+  return db_.in_transaction() || try_execute("BEGIN IMMEDIATE", patience);
+}
+
 bool TraceWriter::try_commit(std::chrono::milliseconds patience) {
+  return !db_.in_transaction() || try_execute("COMMIT", patience);
+}
+
+bool TraceWriter::try_execute(const std::string& sql, std::chrono::milliseconds patience) {
   db_.wait_for_locks(patience);
+  bool done = true;
   try {
-    commit();
-    return true;
+    db_.execute(sql);
   } catch (const SqliteError& error) {
     if (!error.busy()) throw;
-    return false;
+    done = false;
   }
+  db_.wait_for_locks(Database::kUsualPatience);
+  return done;
 }
 
 void TraceWriter::begin() {

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <map>
+#include <string>
 #include <string_view>
 #include <tuple>
 
@@ -42,13 +43,15 @@ class TraceWriter {
   void absorb(const std::filesystem::path& other);
 
   void commit();
-  // False if someone was reading the file all that time. The rows then stay for the next commit.
+  // False if someone else had the file all that time. Rows then stay for the next commit.
+  bool try_begin(std::chrono::milliseconds patience);
   bool try_commit(std::chrono::milliseconds patience);
   // Rows stay in memory until they are committed, so that adding one never meets a reader's lock.
   void never_wait_between_commits();
 
  private:
   void begin();
+  bool try_execute(const std::string& sql, std::chrono::milliseconds patience);
   Statement& inserter(std::string_view table, std::string_view columns, std::size_t count);
 
   Database db_;
