@@ -12,6 +12,13 @@ install(FILES "${man_page}" DESTINATION share/man/man1)
 set(documents share/doc/streamcheck)
 install(FILES ../README.md ../LICENSE THIRD-PARTY.md DESTINATION ${documents})
 install(DIRECTORY ../docs DESTINATION ${documents})
+# What the manual links to.
+install(DIRECTORY ../examples DESTINATION ${documents} FILES_MATCHING REGEX "\\.(cu|cuh|py)$"
+  PATTERN __pycache__ EXCLUDE)
+foreach(file analyzer/graph/edits.h trace/db/schema.sql)
+  cmake_path(GET file PARENT_PATH folder)
+  install(FILES ../${file} DESTINATION ${documents}/${folder})
+endforeach()
 # The terms of what is bundled or compiled in, as the distribution that built it states them.
 foreach(package libbz2-1.0 libcli11-dev libdw-dev libfmt-dev liblzma5 libspdlog-dev libsqlite3-dev
                 libunwind8 libzstd1 nlohmann-json3-dev rapidjson-dev robin-map-dev zlib1g)
@@ -30,7 +37,11 @@ set(CPACK_PACKAGE_CONTACT "The streamcheck project")
 set(CPACK_PACKAGE_FILE_NAME "streamcheck-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR}")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
-set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+# All other libraries are bundled.
+execute_process(COMMAND getconf GNU_LIBC_VERSION OUTPUT_VARIABLE glibc)
+string(REGEX MATCH "[0-9.]+" glibc "${glibc}")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libc6 (>= ${glibc}), libstdc++6")
+set(CPACK_PACKAGE_DIRECTORY "${PROJECT_BINARY_DIR}")
 # The product and its examples, without the tests.
 set(CPACK_INSTALL_CMAKE_PROJECTS "${PROJECT_BINARY_DIR};streamcheck;Unspecified;/"
                                  "${PROJECT_BINARY_DIR};streamcheck;examples;/")

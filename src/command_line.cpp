@@ -1,6 +1,11 @@
 #include "src/command_line.h"
 
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <filesystem>
 #include <iostream>
+#include <utility>
 
 #include "analyzer/wording.h"
 #include "src/commands/commands.h"
@@ -31,9 +36,42 @@ void reject_unknown_command(const CLI::App& app, int argc, char** argv) {
   std::vector<std::string_view> known;
   for (const CLI::App* command : app.get_subcommands(nullptr))
     known.emplace_back(command->get_name());
-  if (std::ranges::find(known, argv[1]) == known.end()) {
-    throw Error("there is no command '" + std::string(argv[1]) + "'", suggest(argv[1], known));
+  if (std::ranges::find(known, argv[1]) != known.end()) return;
+  const std::string word = argv[1];
+  std::string hint = suggest(word, known);
+  if (std::error_code ignored; std::filesystem::is_regular_file(word, ignored)) {
+    hint = std::string("the command comes first: streamcheck ") +
+           (access(word.c_str(), X_OK) == 0 ? "run " : "report ") + word;
+  } else if (hint.starts_with("there are")) {
+    hint = "streamcheck --help lists them";
   }
+  throw Error("there is no command '" + word + "'", hint);
+}
+
+// CLI11's own words say too little about the two most common slips.
+Error explained(const CLI::ParseError& error, const CLI::App& app) {
+  if (app.get_subcommands().empty()) return Error(error.what(), "see streamcheck --help");
+  const CLI::App& command = *app.get_subcommands().front();
+  const std::string help = "see streamcheck " + command.get_name() + " --help";
+  for (const std::string& word : command.remaining()) {
+    if (!word.starts_with("--")) continue;
+    std::vector<std::string> options;
+    for (const CLI::Option* option : command.get_options()) {
+      if (option->nonpositional()) options.push_back(option->get_name());
+    }
+    const auto longer = std::ranges::find_if(
+        options, [&](const std::string& name) { return name.starts_with(word); });
+    return Error(
+        command.get_name() + " has no option '" + word + "'",
+        suggest(longer != options.end() ? *longer : word, {options.begin(), options.end()}));
+  }
+  if (const CLI::Option* traces = command.get_option_no_throw("trace");
+      traces != nullptr && std::cmp_greater(traces->count(), traces->get_expected_max())) {
+    return Error(fmt::format("{} was given too many traces: '{}'", command.get_name(),
+                             fmt::join(traces->results(), "', '")),
+                 "one may need an option before it, or a comma; " + help);
+  }
+  return Error(error.what(), help);
 }
 
 }  // namespace
@@ -49,6 +87,10 @@ int run_command_line(int argc, char** argv) {
 
   const std::vector<Command> commands = declare_commands(app);
 
+  if (argc > 1 && argv[1] == std::string_view("help")) {
+    std::cout << app.help();
+    return 0;
+  }
   reject_unknown_command(app, argc, argv);
   int ours = argc;
   for (const Command& command : commands) {
@@ -59,9 +101,7 @@ int run_command_line(int argc, char** argv) {
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
-    const std::string command =
-        app.get_subcommands().empty() ? "" : app.get_subcommands().front()->get_name() + " ";
-    throw Error(error.what(), "see streamcheck " + command + "--help");
+    throw explained(error, app);
   }
 
   if (ours < argc && argv[ours] == std::string_view("--")) ++ours;

@@ -73,7 +73,7 @@ Evidence read_recovered_copy(const fs::path& path, TraceBuilder& builder) {
 
 Evidence read_any(const fs::path& path, TraceBuilder& builder) {
   const std::string start = first_bytes(path);
-  if (start.starts_with("SQLite format 3")) {
+  if (start.starts_with(kSqliteMark)) {
     try {
       return read_sqlite(path, Database::Access::kRead, builder);
     } catch (const SqliteError& error) {

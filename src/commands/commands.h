@@ -74,7 +74,7 @@ struct WhyOptions : ReadOptions {
 int why_command(const WhyOptions& options);
 
 struct ExportOptions : ReadOptions {
-  std::string format{};  // by default, by the output's extension
+  std::string format = "perfetto";
   std::string output{};
 };
 int export_command(const ExportOptions& options);

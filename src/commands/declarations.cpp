@@ -7,6 +7,7 @@
 #include "src/commands/commands.h"
 #include "src/launch/probe.h"
 #include "src/time_argument.h"
+#include "trace/error.h"
 
 namespace streamcheck {
 namespace {
@@ -46,9 +47,13 @@ CLI::Option* add_trace_output(CLI::App& command, Options& options) {
 
 CLI::App* add_attach(CLI::App& app, AttachOptions& options) {
   CLI::App* attach = app.add_subcommand("attach", "Record a program that is already running.");
-  attach->add_option("pid", options.pid, "The process; its children are included")
-      ->required()
-      ->check(CLI::PositiveNumber.description(""));
+  add_text(*attach, "pid", "INT", "The process; its children are included",
+           [&](const std::string& text) {
+             if (!CLI::detail::lexical_cast(text, options.pid) || options.pid <= 0)
+               throw Error("'" + text + "' is not a process id",
+                           "`pgrep NAME` or nvidia-smi gives it");
+           })
+      ->required();
   add_seconds(*attach, "-d,--duration", "How long to record (default: 10s)", options.duration);
   add_trace_output(*attach, options);
   attach->footer("Example:\n  streamcheck attach 4242 --duration 10s");
@@ -119,14 +124,27 @@ CLI::App* add_reader(CLI::App& app, const char* name, const char* help, const ch
   return command;
 }
 
-void add_format(CLI::App& command, std::string& format, const std::vector<std::string>& formats) {
-  command.add_option("--format", format, "The output's format")
+CLI::Option* add_format(CLI::App& command, std::string& format,
+                        const std::vector<std::string>& formats) {
+  return command.add_option("--format", format, "The output's format")
       ->check(CLI::IsMember(formats))
       ->capture_default_str();
 }
 
-CLI::Option* add_output(CLI::App& command, std::string& output) {
-  return command.add_option("-o,--output", output, "Write to this file")->type_name("FILE");
+// Without --format, the file's extension chooses.
+template <class Options>
+CLI::Option* add_output(CLI::App& command, Options& options,
+                        const std::vector<std::string>& formats) {
+  const CLI::Option* format = add_format(command, options.format, formats);
+  command.final_callback([&options, format, formats] {
+    for (const std::string& name : formats) {
+      if (format->count() == 0 && options.output.ends_with("." + name)) options.format = name;
+    }
+  });
+  return command
+      .add_option("-o,--output", options.output,
+                  "Write to this file; its extension can give the format")
+      ->type_name("FILE");
 }
 
 CLI::App* add_report(CLI::App& app, ReportOptions& options) {
@@ -135,8 +153,7 @@ CLI::App* add_report(CLI::App& app, ReportOptions& options) {
                                 CLI::detail::expected_max_vector_size);
   report->add_flag("--why-serialized", options.why_serialized,
                    "Name the causes and price their fixes");
-  add_format(*report, options.format, {"text", "json", "html"});
-  add_output(*report, options.output);
+  add_output(*report, options, {"text", "json", "html"});
   report->add_flag("--all", options.all, "Do not cut lists short");
   report->add_flag("--exact", options.exact,
                    "Replay a very long run whole, and not a sample of it");
@@ -159,14 +176,15 @@ CLI::App* add_export(CLI::App& app, ExportOptions& options) {
   CLI::App* command =
       add_reader(app, "export", "Write a trace for Perfetto, or the overlap intervals as CSV.",
                  "-o timeline.json", options, 1);
-  add_output(*command, options.output)->required();
-  add_format(*command, options.format, {"perfetto", "csv"});
+  add_output(*command, options, {"perfetto", "csv"})->required();
   return command;
 }
 
 CLI::App* add_diff(CLI::App& app, DiffOptions& options) {
-  CLI::App* diff = add_reader(app, "diff", "Compare two runs: did the fix work?",
-                              "before.sqlite after.sqlite", options, 2);
+  CLI::App* diff =
+      add_reader(app, "diff", "Compare two runs: did the fix work?", "before.sqlite after.sqlite",
+                 options, CLI::detail::expected_max_vector_size);
+  diff->get_option("trace")->description("BEFORE and AFTER (default: the two newest here)");
   add_format(*diff, options.format, {"text", "json"});
   return diff;
 }
@@ -183,17 +201,17 @@ CLI::App* add_check(CLI::App& app, CheckOptions& options) {
       ->allow_extra_args(false)
       ->type_name("NAME,...");
   const auto percent = [&](const char* name, const char* help, std::optional<double>& value) {
-    check->add_option_function<double>(
-             name, [&value](double given) { value = given; }, help)
-        ->check(CLI::Range(0.0, 100.0).description(""))
-        ->type_name("PERCENT");
+    add_text(*check, name, "PERCENT", help, [name, &value](std::string text) {
+      if (text.ends_with('%')) text.pop_back();
+      if (!CLI::detail::lexical_cast(text, value.emplace()) || !(*value >= 0 && *value <= 100))
+        throw Error(fmt::format("{} needs a percentage from 0 to 100, not '{}'", name, text));
+    });
   };
   percent("--max-gain", "Fail if fixes could save more", criteria.max_gain);
   percent("--min-overlap", "Fail if less of a GPU's busy time has overlap", criteria.min_overlap);
   check->add_flag("--paid-once", criteria.paid_once, "Count set-up costs too");
   check->add_option("--ignore", options.ignore, "A list of what is intended")->type_name("FILE");
-  add_format(*check, options.format, {"text", "json", "sarif"});
-  add_output(*check, options.output);
+  add_output(*check, options, {"text", "json", "sarif"});
   return check;
 }
 

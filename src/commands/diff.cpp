@@ -102,9 +102,11 @@ class Comparison {
       return percent_text(side.figures().overlapped, side.figures().busy);
     });
     const Ns gained = time(before_) - time(after_);
-    std::string result =
-        fmt::format("{} {} ({:.1f}x).", gained >= 0 ? "Gained" : "Lost",
-                    duration_text(std::abs(gained)), share(time(before_), time(after_)));
+    std::string result = gained >= 0
+                             ? fmt::format("Gained {} ({:.1f}x).", duration_text(gained),
+                                           share(time(before_), time(after_)))
+                             : fmt::format("Lost {} ({:.1f}x as long).", duration_text(-gained),
+                                           share(time(after_), time(before_)));
     if (predicted_.most() > 0) {
       const std::string least = duration_text(predicted_.least());
       const std::string most = duration_text(predicted_.most());
@@ -177,7 +179,7 @@ class Comparison {
 }  // namespace
 
 int diff_command(const DiffOptions& options) {
-  if (options.traces.size() == 1)
+  if (!options.traces.empty() && options.traces.size() != 2)
     throw Error("diff needs two traces", "or none, for the two newest here");
   const std::vector<std::string> names = options.traces.empty() ? newest_here(2) : options.traces;
   const auto side = [&](const std::string& name) {

@@ -14,8 +14,7 @@
 namespace streamcheck {
 
 int export_command(const ExportOptions& options) {
-  const bool csv =
-      options.format.empty() ? options.output.ends_with(".csv") : options.format == "csv";
+  const bool csv = options.format == "csv";
   const auto report = make_report(choose_traces(options.traces, options.output),
                                   {.window = options.window, .with_model = !csv});
   for (const std::string& warning : report->warnings) log_info("warning: " + warning);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <fstream>
 #include <system_error>
 
 #include "src/launch/recording.h"
@@ -18,6 +19,13 @@ namespace fs = std::filesystem;
 bool is_unfinished_run(const fs::path& path) {
   std::error_code ignored;
   return fs::file_size(path, ignored) == 0 && !parts_in(parts_folder(path)).empty();
+}
+
+bool is_database(const fs::path& path) {
+  std::error_code ignored;
+  std::string start(kSqliteMark.size(), '\0');
+  if (is_regular_file(path, ignored)) std::ifstream(path).read(start.data(), std::ssize(start));
+  return start == kSqliteMark;
 }
 
 // One of the default name is taken even if it is damaged: reporting on an older one would mislead.
@@ -69,6 +77,9 @@ std::vector<fs::path> choose_traces(const std::vector<std::string>& given,
     if (equivalent(trace, output, ignored))
       throw Error("-o names the trace itself, which would overwrite it");
   }
+  if (is_database(output))
+    throw Error("-o names a SQLite file, which would overwrite it: " + output,
+                "the trace to read goes without -o");
   return traces;
 }
 

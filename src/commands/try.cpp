@@ -10,6 +10,7 @@
 #include "src/launch/installation.h"
 #include "src/launch/process.h"
 #include "src/launch/recording.h"
+#include "src/launch/summary.h"
 #include "src/log.h"
 #include "src/report/make_report.h"
 #include "src/report/terminal.h"
@@ -74,10 +75,7 @@ class Trial {
       if (WIFSIGNALED(status) || status != first_status_.value_or(status)) stop(variant, status);
       first_status_ = status;
       if (const Recorded recorded = recording.gather(); !recorded.started)
-        throw Error(
-            "nothing was recorded: " + (recorded.problems.empty() ? "the program never used CUDA"
-                                                                  : recorded.problems.front()),
-            last_output());
+        throw Error(why_nothing_was_recorded(recorded).what(), last_output());
     }
     auto report =
         make_report({trace}, {.window = options_.window, .with_diagnosis = with_diagnosis});

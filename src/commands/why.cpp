@@ -64,10 +64,12 @@ class Answer {
       text += terminal_.wrap(
           "   ",
           fmt::format(
-              "It was issued at {}, started at {} and ran for {}. It waited {}, because {}{}.",
+              "It was issued at {}, started at {} and ran for {}. It waited {}{}, because {}{}.",
               moment_text(issued, work.start - issued),
               moment_text(work.start, work.start - issued), duration_text(work.length()),
-              duration_text(wait_of(id)), reason_text(wait.reason),
+              duration_text(wait_of(id)),
+              blame_.waiting_since(id) < issued ? " from when its stream was free" : "",
+              reason_text(wait.reason),
               wait.work ? ", until " + work_phrase(model_, wait.work) +
                               (wait.reason == Reason::kConnection ? " had started" : " was done")
                         : ""));

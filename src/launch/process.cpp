@@ -28,14 +28,19 @@ bool program_has_it(const siginfo_t& signal, pid_t program) {
          (signal.si_code == SI_USER && signal.si_pid == program);
 }
 
+std::string hint_for(const std::string& program, int error) {
+  if (program.ends_with(".py") && access(program.c_str(), R_OK) == 0)
+    return "name the interpreter too: python " + program;
+  const bool is_here = error == ENOENT && program.find('/') == std::string::npos &&
+                       access(program.c_str(), X_OK) == 0;
+  return is_here ? "for the one in this folder, write ./" + program : "";
+}
+
 }  // namespace
 
 CannotExecute::CannotExecute(const std::string& program, int error)
     : Error("cannot run " + program + ": " + std::generic_category().message(error),
-            error == ENOENT && program.find('/') == std::string::npos &&
-                    access(program.c_str(), X_OK) == 0
-                ? "for the one in this folder, write ./" + program
-                : ""),
+            hint_for(program, error)),
       exit_status_(error == ENOENT ? kNotFound : kNotExecutable) {}
 
 Supervisor::Supervisor() {

@@ -7,26 +7,18 @@
 #include "src/log.h"
 
 namespace streamcheck {
-namespace {
 
-void say_why_nothing_was_recorded(const Recorded& recorded) {
-  if (!recorded.problems.empty()) {
-    log_info("nothing was recorded: " + recorded.problems.front());
-    log_info("`streamcheck doctor` checks this machine");
-  } else if (const std::string problem = driver_problem(); !problem.empty()) {
-    log_info(
-        "nothing was recorded: the program cannot have used CUDA, as there is no NVIDIA driver "
-        "here");
-    log_info(problem);
-  } else {
-    log_info("nothing was recorded: the program never used CUDA");
-    log_info(
-        "if it did, it may have cleared CUDA_INJECTION64_PATH, as sudo and containers do; see "
-        "`streamcheck doctor`");
-  }
+Error why_nothing_was_recorded(const Recorded& recorded) {
+  const std::string nothing = "nothing was recorded: ";
+  if (!recorded.problems.empty())
+    return Error(nothing + recorded.problems.front(), "`streamcheck doctor` checks this machine");
+  if (const std::string problem = driver_problem(); !problem.empty())
+    return Error(nothing + "the program cannot have used CUDA, as there is no NVIDIA driver here",
+                 problem);
+  return Error(nothing + "the program never used CUDA",
+               "if it did, it may have cleared CUDA_INJECTION64_PATH, as sudo and containers do; "
+               "see `streamcheck doctor`");
 }
-
-}  // namespace
 
 std::string shell_word(const std::string& text) {
   if (text.find_first_of(" \t\n'\"\\$`*?[]{}()<>|&;#~!") == std::string::npos) return text;
@@ -36,7 +28,11 @@ std::string shell_word(const std::string& text) {
 }
 
 void summarize(const Recorded& recorded, const std::string& output) {
-  if (!recorded.started) return say_why_nothing_was_recorded(recorded);
+  if (!recorded.started) {
+    const Error why = why_nothing_was_recorded(recorded);
+    log_info(why.what());
+    return log_info(why.hint());
+  }
   std::string flaws;
   if (recorded.lost > 0)
     flaws += "; " + count_text(recorded.lost, "record was lost", "records were lost");

@@ -3,8 +3,12 @@
 #include <string>
 
 #include "src/launch/recording.h"
+#include "trace/error.h"
 
 namespace streamcheck {
+
+// For a recording that has not `started`.
+Error why_nothing_was_recorded(const Recorded& recorded);
 
 // Two lines on stderr: what was recorded, and what to type next.
 void summarize(const Recorded& recorded, const std::string& output);

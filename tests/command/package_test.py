@@ -1,6 +1,7 @@
 """The tarball and the .deb."""
 
 import os
+import re
 import tarfile
 from pathlib import Path
 
@@ -19,7 +20,12 @@ def test_both_packages_work_away_from_the_build():
     for root in Path("a folder").resolve(), Path("deb/usr").resolve():
         assert "1. null-stream" in execute(root / "bin/streamcheck", "demo", cwd="/").stdout
         libraries = execute("ldd", root / "bin/streamcheck").stdout
+        assert set(re.findall(rf"(\S+)\.so\S* => (?!{re.escape(str(root))})", libraries)) <= {
+            "libc", "libm", "libgcc_s", "libstdc++"}
         assert f"libdw.so.1 => {root}/" in libraries
+        for page in (root / "share/doc/streamcheck/docs").glob("*.md"):
+            for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
+                assert (page.parent / target).exists(), target
         assert "why\\-serialized" in (root / "share/man/man1/streamcheck.1").read_text()
         for name in "bash-completion/completions/streamcheck", "doc/streamcheck/THIRD-PARTY.md":
             assert (root / "share" / name).exists()

@@ -1,11 +1,12 @@
 """The command line, and what ties the project's parts together."""
 
 import re
+from pathlib import Path
 
 import pytest
 
 from expectations import EXAMPLE_CAUSES
-from harness import TESTS, fixture, streamcheck
+from harness import FIXTURES, TESTS, fixture, streamcheck
 
 PROJECT = TESTS.parent
 PAGES = sorted(page.stem for page in (PROJECT / "docs/causes").glob("*.md"))
@@ -44,11 +45,33 @@ def test_a_cause_has_a_page_tests_and_an_example(name):
     (["report", "--range", "wrok"], "'work'"), (["report", "--from", "soon"], "soon"),
     (["report", "--from", "2ms", "--to", "1ms"], "--to"), (["report", "--format", "xml"], "xml"),
     (["report", "-o", "null_stream.sqlite"], "overwrite"), (["report", "-o", "a/b"], "a/b"),
-    (["run"], "needs a command")])
+    (["run"], "needs a command"), (["attach", "myapp"], "not a process id"),
+    (["check", "--max-gain", "200%"], "from 0 to 100"), (["why", "a", "b"], "traces: 'a', 'b'"),
+    (["report", "--why-serialised"], "'--why-serialized'"),
+    (["report", "--why"], "did you mean '--why-serialized'"),
+    (["null_stream.sqlite", "report"], "streamcheck report null_stream.sqlite"),
+    (["report", FIXTURES / "format-1/null_stream.sqlite.gz"], "gunzip")])
 def test_bad_usage_names_the_cause(arguments, reason):
     fixture("format-1/null_stream")
     done = streamcheck(*arguments, status=2)
     assert reason in done.stderr and done.stdout == ""
+
+
+@pytest.mark.parametrize("command", ["report", "check", "export"])
+def test_the_output_never_replaces_another_trace(command):
+    other = fixture("format-1/host_sync")
+    before = other.read_bytes()
+    done = streamcheck(command, fixture("format-1/null_stream"), "-o", other, status=2)
+    assert "overwrite" in done.stderr and other.read_bytes() == before
+
+
+@pytest.mark.parametrize("arguments, start", [
+    (["report", "-o", "a.html"], "<!doctype"), (["report", "-o", "a.json"], "{"),
+    (["report", "--format=text", "-o", "a.json"], "null_stream on"),
+    (["check", "--max-gain", "90%", "-o", "a.sarif"], '{\n  "$schema"')])
+def test_the_output_s_extension_gives_the_format(arguments, start):
+    streamcheck(*arguments, fixture("format-1/null_stream"))
+    assert Path(arguments[-1]).read_text().lower().startswith(start)
 
 
 @pytest.mark.parametrize("folder, allowed", [

@@ -34,6 +34,8 @@ def test_a_program_that_cannot_start_gets_a_shell_s_status():
     Path("text").write_text("")
     assert "Permission denied" in streamcheck("run", "./text", status=126).stderr
     assert os.listdir() == ["text"]
+    os.rename("text", "train.py")
+    assert "python train.py" in streamcheck("run", "train.py", status=127).stderr
 
 
 def test_the_summary_is_two_lines(stand_in):

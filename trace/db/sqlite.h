@@ -21,6 +21,8 @@ struct sqlite3_stmt;
 
 namespace streamcheck {
 
+// What every database begins with.
+inline constexpr std::string_view kSqliteMark = "SQLite format 3";
 // Of the files beside a database that SQLite takes for a part of it.
 inline constexpr std::array kJournalSuffixes{"-journal", "-wal"};
 

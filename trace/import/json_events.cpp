@@ -9,6 +9,7 @@
 #include <limits>
 #include <memory>
 
+#include "trace/db/sqlite.h"
 #include "trace/error.h"
 
 namespace streamcheck {
@@ -34,6 +35,8 @@ class Input {
     if (!file_) throw Error("it cannot be opened");
     gzbuffer(file_.get(), kChunkBytes);
     refill();
+    if (std::string_view(next_).starts_with(kSqliteMark))
+      throw Error("it is a gzipped SQLite file", "gunzip it first");
     if (std::string_view(next_).starts_with("\xef\xbb\xbf")) next_ += 3;
   }
 
