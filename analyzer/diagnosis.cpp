@@ -55,21 +55,23 @@ Replay replay_whole(const Model& model, const Diagnosis& diagnosis, const Fixes&
 // Nothing if the sample turns out not to stand for it.
 std::optional<Diagnosis> price_on_sample(const Model& model,
                                          const std::vector<SharedCandidate>& candidates,
-                                         const Diagnosis& start) {
+                                         const Diagnosis& start, std::future<Ns> unedited_length) {
   Fixes all;
   for (const SharedCandidate& candidate : candidates) all.push_back(candidate.get());
 
   auto whole = std::async(std::launch::async, [&] {
-    return std::array{replay_whole(model, start, {}), replay_whole(model, start, all)};
+    unedited_length.wait();  // so that only one whole replay is in memory
+    return replay_whole(model, start, all);
   });
   const std::vector<SampleBlock> sample = choose_sample(model, all);
   Pricer pricer(model, sample);
   Diagnosis result = rank(model, pricer, candidates, start);
   const Ns sampled_gain = pricer.saving(all, {}, Estimate::kLow);
-  const auto [unedited, fixed] = whole.get();
-  if (!is_faithful(sampled_gain, unedited.length - fixed.length, model.program.length))
+  const Replay fixed = whole.get();
+  result.replay = unedited_length.get();
+  if (!is_faithful(sampled_gain, result.replay - fixed.length, model.program.length))
     return std::nullopt;
-  result.replay = unedited.length;
+
   result.limits = find_limits(model, fixed);
   Int priced_steps = 0;
   for (const SampleBlock& block : sample) priced_steps += std::ssize(block.model.program.steps);
@@ -91,6 +93,11 @@ Diagnosis price_whole(const Model& model, const std::vector<SharedCandidate>& ca
 }  // namespace
 
 Diagnosis diagnose(const Model& model, const DiagnosisOptions& options) {
+  const bool sampling = !options.exact && is_worth_sampling(model.program);
+  std::future<Ns> unedited_length;
+  if (sampling)
+    unedited_length =
+        std::async(std::launch::async, [&] { return replay_whole(model, {}, {}).length; });
   auto blame = std::async(std::launch::async, [&] { return Blame(model).totals(); });
   Diagnosis start{.steps = options.find_steps ? find_steady_state(model) : std::nullopt};
   start.steady = start.steps || repeats_itself(model);
@@ -101,9 +108,9 @@ Diagnosis diagnose(const Model& model, const DiagnosisOptions& options) {
   start.waits = totals.by_reason;
   start.unexplained = totals.unexplained;
 
-  std::optional<Diagnosis> sampled = options.exact || !is_worth_sampling(model.program)
-                                         ? std::nullopt
-                                         : price_on_sample(model, candidates, start);
+  std::optional<Diagnosis> sampled =
+      sampling ? price_on_sample(model, candidates, start, std::move(unedited_length))
+               : std::nullopt;
   Diagnosis result = sampled ? std::move(*sampled) : price_whole(model, candidates, start);
   add_caveats(model, result);
   return result;

@@ -14,8 +14,8 @@ struct ReplayOptions {
   bool with_times = false;
   WorkId use_from{};  // resource use is counted from the start of this work, if any
   // How many nodes that have yet to end are wired at first. This never shows in the result: where
-  // work overtakes more than that, the replay begins again with more.
-  std::size_t lookahead = 16'384;
+  // work overtakes more than that, the replay begins again with more. Few stay in the cache.
+  std::size_t lookahead = 1024;
 };
 
 struct Replay {

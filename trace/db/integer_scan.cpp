@@ -21,8 +21,7 @@ constexpr std::int64_t kChunksAhead = 16;
 using Values = std::vector<std::int64_t>;
 
 // An aggregate function gets a row's values at half the cost of stepping and asking for each.
-// Each has cache lines of its own, since two threads write theirs all the time.
-class alignas(128) Collector {
+class Collector {
  public:
   Collector(const Database& db, std::string_view table, std::string_view columns)
       : query_(prepare(db, table, columns, values_)) {}
@@ -127,10 +126,9 @@ class Chunks {
 };
 
 // Empty if a writer is waiting for the file: it lets no new reader in.
-std::optional<Database> open_again(const Database& db) {
+std::optional<Database> open_again(const std::string& path, bool immutable) {
   try {
-    Database second(sqlite3_db_filename(db.handle(), "main"),
-                    db.immutable() ? Database::Access::kRead : Database::Access::kReadAgain);
+    Database second(path, immutable ? Database::Access::kRead : Database::Access::kReadAgain);
     second.wait_for_locks({});
     second.execute("BEGIN");
     second.integer("PRAGMA user_version");
@@ -151,10 +149,15 @@ void scan_integer_batches(const Database& db, std::string_view table, std::strin
   if (first < 0 || last < first || last >= db.size()) return take(own.read(first, last));
 
   Chunks chunks(first, last);
-  const std::optional<Database> second = last - first > kChunkRows ? open_again(db) : std::nullopt;
-  if (!second) return chunks.take_all(own, take);
-  Collector other(*second, table, columns);
-  auto helper = std::async(std::launch::async, [&] { chunks.read_ahead(other); });
+  if (last - first <= kChunkRows) return chunks.take_all(own, take);
+  // Opened by the thread that uses it, so that its memory shares no cache line with ours.
+  auto helper = std::async(
+      std::launch::async, [&, path = std::string(sqlite3_db_filename(db.handle(), "main"))] {
+        if (const std::optional<Database> second = open_again(path, db.immutable())) {
+          Collector other(*second, table, columns);
+          chunks.read_ahead(other);
+        }
+      });
   chunks.take_all(own, take);
   helper.get();
 }
