@@ -32,6 +32,7 @@ class Cost(NamedTuple):
 
 
 def cost_of(command: Command) -> Cost:
+    os.sync()  # or writing out the file that was just made would take one of the cores
     start = time.perf_counter()
     child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(child.pid, 0)
@@ -40,10 +41,17 @@ def cost_of(command: Command) -> Cost:
     return Cost(time.perf_counter() - start, usage.ru_maxrss * 1024)
 
 
-def report_cost(trace: Path, runs: int) -> Cost:
-    costs = [cost_of([STREAMCHECK, "report", "--why-serialized", trace]) for _ in range(runs)]
+def typical(costs: list[Cost]) -> Cost:
     return Cost(statistics.median(cost.seconds for cost in costs),
                 max(cost.memory for cost in costs))
+
+
+def report_command(trace: Path) -> Command:
+    return [STREAMCHECK, "report", "--why-serialized", trace]
+
+
+def report_cost(trace: Path, runs: int) -> Cost:
+    return typical([cost_of(report_command(trace)) for _ in range(runs)])
 
 
 def against_nsys(export: Path, nsys: Optional[str], folder: Path, runs: int) -> None:
@@ -51,10 +59,18 @@ def against_nsys(export: Path, nsys: Optional[str], folder: Path, runs: int) -> 
     output_of([MAKE_TRACE, "convert", export, own])
     devices = json.loads(output_of([STREAMCHECK, "report", "--format=json", own]))["devices"]
     count = sum(device[kind] for device in devices for kind in ("kernels", "copies", "memsets"))
-    rows = {"streamcheck, from the export": report_cost(export, runs),
-            "streamcheck, from its own format": report_cost(own, runs)}
-    # On a copy, since it writes to the file.
-    peer = cost_of([nsys, "analyze", shutil.copy(export, folder)]) if nsys else None
+    commands = {"streamcheck, from the export": report_command(export),
+                "streamcheck, from its own format": report_command(own)}
+    costs: dict[str, list[Cost]] = {name: [] for name in commands}
+    peer_costs = []
+    for _ in range(runs):
+        for name, command in commands.items():
+            costs[name].append(cost_of(command))
+        if nsys:
+            # On a fresh copy, since it writes to the file.
+            peer_costs.append(cost_of([nsys, "analyze", shutil.copy(export, folder)]))
+    rows = {name: typical(all_runs) for name, all_runs in costs.items()}
+    peer = typical(peer_costs) if nsys else None
     print_header([f"{count:,} operations", "Seconds", "Times as fast", "Bytes an operation"])
     if peer:
         print_row(["`nsys analyze`", f"{peer.seconds:.1f}", "1", ""])
