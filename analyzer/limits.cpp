@@ -60,7 +60,7 @@ std::vector<Limit> find_limits(const Model& model, const Replay& fixed) {
       contended = std::max(contended, static_cast<double>(fixed.use[id].contended) / length);
     } else if (resource.kind == ResourceKind::kCopyEngine && filled > engine.utilization) {
       engine.utilization = filled;
-      engine.text = engine_text(model, resource, filled);
+      if (filled > kBinding) engine.text = engine_text(model, resource, filled);
     }
   }
   sms.text = fmt::format(

@@ -14,6 +14,19 @@
 namespace streamcheck {
 namespace {
 
+// Puts row order[i] at i. Only the rows that move to the front need room of their own, and they are
+// few.
+template <class IdType, class Row>
+void reorder(Table<IdType, Row>& table, const std::vector<IdType>& order) {
+  std::vector<Row> earlier;
+  for (std::size_t i = 0; i < order.size(); ++i) {
+    if (order[i].value > i) earlier.push_back(table[order[i]]);
+  }
+  auto next = earlier.rbegin();
+  for (std::size_t i = order.size(); i-- > 0;)
+    table[IdType(i)] = order[i].value > i ? *next++ : table[order[i]];
+}
+
 // Sorts a table and its correlation ids by `key`, and returns each old id's new one.
 template <class IdType, class Row, class Key>
 Table<IdType, IdType> sort_table(Table<IdType, Row>& table,
@@ -26,14 +39,8 @@ Table<IdType, IdType> sort_table(Table<IdType, Row>& table,
   });
   Table<IdType, IdType> moved(table.size());
   for (std::size_t i = 0; i < order.size(); ++i) moved[order[i]] = IdType(i);
-  const auto reorder = [&]<class Value>(Table<IdType, Value>& values) {
-    Table<IdType, Value> sorted;
-    sorted.reserve(values.size());
-    for (const IdType id : order) sorted.add(values[id]);
-    values = std::move(sorted);
-  };
-  reorder(table);
-  reorder(correlations);
+  reorder(table, order);
+  reorder(correlations, order);
   return moved;
 }
 

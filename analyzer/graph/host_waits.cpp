@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "analyzer/graph/work_index.h"
 #include "trace/cuda_api.h"
 
 namespace streamcheck {
@@ -140,8 +139,7 @@ void assume_waits(Program& program) {
 }
 
 void confirm_waits(Program& program, const Observed& observed,
-                   const Table<WorkId, Crowding>& crowding) {
-  const WorkIndex ends(program, &Work::end, [](WorkId) { return true; });
+                   const Table<WorkId, Crowding>& crowding, const WorkIndex& ends) {
   for (const StepId id : program.steps.ids()) {
     Step& step = program.steps[id];
     const Ns length = step.end - step.start;

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "analyzer/graph/work_index.h"
-
 namespace streamcheck {
 namespace {
 
@@ -16,11 +14,11 @@ constexpr std::size_t kNeighbours = 64;
 
 class LateWork {
  public:
-  explicit LateWork(Model& model)
+  LateWork(Model& model, const WorkIndex& ends)
       : model_(model),
         program_(model.program),
         starts_(program_, &Work::start, [](WorkId) { return true; }),
-        ends_(program_, &Work::end, [](WorkId) { return true; }),
+        ends_(ends),
         earliest_later_start_(program_.work.size()),
         drained_(model.trace().contexts.size()) {
     Table<ContextId, Ns> earliest(model.trace().contexts.size(), program_.length);
@@ -119,13 +117,13 @@ class LateWork {
   const Model& model_;
   Program& program_;
   WorkIndex starts_;
-  WorkIndex ends_;
+  const WorkIndex& ends_;
   Table<WorkId, Ns> earliest_later_start_;
   Table<ContextId, Drained> drained_;
 };
 
 }  // namespace
 
-bool explain_late_work(Model& model) { return LateWork(model).run(); }
+bool explain_late_work(Model& model, const WorkIndex& ends) { return LateWork(model, ends).run(); }
 
 }  // namespace streamcheck

@@ -141,6 +141,9 @@ Model build_model(Program laid_out, const Window& window) {
   model.busy = busy.get();
   trim_overlap_with_dependencies(program, model.observed);
   // The work's times are final from here on.
+  auto indexed = std::async(std::launch::async, [&] {
+    return WorkIndex(program, &Work::end, [](WorkId) { return true; });
+  });
   auto alone = std::async(std::launch::async, [&] {
     std::array<Table<WorkId, Ns>, 2> lengths{
         lengths_alone(program, model.resources, Estimate::kLow)};
@@ -149,12 +152,13 @@ Model build_model(Program laid_out, const Window& window) {
     return lengths;
   });
   model.crowding = find_crowding(program, model.resources);
-  confirm_waits(program, model.observed, model.crowding);
+  const WorkIndex ends = indexed.get();
+  confirm_waits(program, model.observed, model.crowding, ends);
   model.typical = TypicalCosts(program);
-  infer_stalls(program, model.typical);
+  infer_stalls(program, model.typical, ends);
   look_again(model);
   model.latencies = measure_latencies(model);
-  if (explain_late_work(model)) {
+  if (explain_late_work(model, ends)) {
     look_again(model);
     model.latencies = measure_latencies(model);
   }

@@ -4,7 +4,6 @@
 #include <deque>
 #include <vector>
 
-#include "analyzer/graph/work_index.h"
 #include "trace/cuda_api.h"
 
 namespace streamcheck {
@@ -36,10 +35,10 @@ void stall(Step& step, Wait wait, Reason reason, Ns until) {
 
 class Stalls {
  public:
-  Stalls(Program& program, const TypicalCosts& typical)
+  Stalls(Program& program, const TypicalCosts& typical, const WorkIndex& ends)
       : program_(program),
         typical_(typical),
-        ends_(program, &Work::end, [](WorkId) { return true; }),
+        ends_(ends),
         staged_(program, &Work::start,
                 [&](WorkId id) {
                   return program.op(id).direction == Direction::kUpload &&
@@ -149,7 +148,7 @@ class Stalls {
 
   Program& program_;
   const TypicalCosts& typical_;
-  WorkIndex ends_;
+  const WorkIndex& ends_;
   WorkIndex staged_;
   Table<StreamId, Queue> queues_;
   std::deque<StepId> holders_;  // the latest first
@@ -157,8 +156,8 @@ class Stalls {
 
 }  // namespace
 
-void infer_stalls(Program& program, const TypicalCosts& typical) {
-  Stalls stalls(program, typical);
+void infer_stalls(Program& program, const TypicalCosts& typical, const WorkIndex& ends) {
+  Stalls stalls(program, typical, ends);
   for (const StepId id : program.steps.ids()) stalls.visit(id);
 }
 
