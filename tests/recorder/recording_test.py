@@ -61,7 +61,8 @@ def test_a_remembered_stack_never_stands_in_for_another(cuda):
     record(SCENES, "twin-stacks")
     launches = dict(query(
         "SELECT line, count(*) FROM host_calls JOIN frames USING (stack)"
-        " JOIN symbols USING (module, address) WHERE kind = 'launch' GROUP BY line"))
+        " JOIN symbols USING (module, address)"
+        f" WHERE kind = 'launch' AND file LIKE '%/{SOURCE.name}' GROUP BY line"))
     assert launches[marked(SOURCE, "first-caller")[1]] == 100
     assert launches[marked(SOURCE, "second-caller")[1]] == 34
 
