@@ -11,7 +11,6 @@
 #include "analyzer/graph/stalls.h"
 #include "analyzer/replay/recorded_contention.h"
 #include "analyzer/statistics.h"
-
 #include "trace/sort.h"
 
 namespace streamcheck {

@@ -115,8 +115,7 @@ Database::Database(const std::filesystem::path& path, Access access)
       access != Access::kWrite ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
   sqlite3* opened = nullptr;
   // An absolute path cannot be mistaken for a `file:` URI or for `:memory:`. Journals lie beside
-  // the
-  // file itself, not beside a link to it.
+  // the file itself, not beside a link to it.
   const std::string name = std::filesystem::weakly_canonical(std::filesystem::absolute(path));
   check_journals(name);
   immutable_ = access == Access::kRead && is_settled_wal(name);
