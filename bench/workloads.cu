@@ -12,6 +12,10 @@ namespace {
 
 __global__ void empty() {}
 
+__global__ void add_one(const float* a, const float* b, float* sum, int count) {
+  if (count > 0) *sum = *a + *b;
+}
+
 __global__ void multiply(const float* a, const float* b, float* product, int size) {
   const int row = static_cast<int>(blockIdx.y * blockDim.y + threadIdx.y);
   const int column = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);
@@ -32,6 +36,18 @@ void storm(int thread_count, long launches) {
     });
   }
   for (std::thread& thread : threads) thread.join();
+}
+
+// A small kernel with three pointers, which go round a few buffers as those of a step do.
+void pointer_storm(long launches) {
+  cudaStream_t stream = make_streams(1).front();
+  std::vector<float*> buffers(16);
+  for (float*& buffer : buffers) buffer = reinterpret_cast<float*>(device_buffer(1024));
+  const auto buffer = [&](long i) { return buffers[i % buffers.size()]; };
+  add_one<<<1, 1>>>(buffer(0), buffer(1), buffer(2), 0);
+  const TimedWork work;
+  for (long i = 0; i < launches; ++i)
+    add_one<<<1, 1, 0, stream>>>(buffer(i), buffer(i + 1), buffer(i + 2), 0);
 }
 
 cudaGraphExec_t capture(cudaStream_t stream) {
@@ -112,6 +128,8 @@ int main(int argc, char** argv) {
     storm(1, count);
   } else if (name == "storm4") {
     storm(4, count);
+  } else if (name == "pointers") {
+    pointer_storm(count);
   } else if (name == "graph") {
     graph_replays(count);
   } else if (name == "copies") {

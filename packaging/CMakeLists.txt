@@ -22,7 +22,8 @@ foreach(file analyzer/analyze.cpp analyzer/blame/evidence.h analyzer/graph/edits
 endforeach()
 # The terms of what is bundled or compiled in, as the distribution that built it states them.
 foreach(package libbz2-1.0 libcli11-dev libdw-dev libfmt-dev liblzma5 libspdlog-dev libsqlite3-dev
-                libunwind8 libzstd1 nlohmann-json3-dev rapidjson-dev robin-map-dev zlib1g)
+                libunwind8 libxxhash-dev libzstd1 nlohmann-json3-dev rapidjson-dev robin-map-dev
+                zlib1g)
   if(EXISTS /usr/share/doc/${package}/copyright)
     file(REAL_PATH /usr/share/doc/${package}/copyright terms)
     install(FILES "${terms}" DESTINATION ${documents}/third-party RENAME ${package}.txt)

@@ -9,6 +9,7 @@
 #include "injection/calls/resources.h"
 #include "injection/log/process_facts.h"
 #include "injection/support/guarded.h"
+#include "protocol/control.h"
 #include "trace/cuda/cuda_api.h"
 
 #define HAS_STATE_DOMAIN (CUPTI_API_VERSION >= 20)  // since CUDA 12.2
@@ -37,6 +38,7 @@ struct ThreadState {
   Ns start = 0;
   std::uint32_t stack = 0;
   std::uint32_t per_thread_stream = 0;
+  CUgraphNode made_node = nullptr;  // by the current call
   // The last stream that was looked up, since asking CUPTI takes a lock.
   std::tuple<CUstream, bool, std::uint32_t, std::uint32_t> asked{};
   std::uint32_t answer = 0;
@@ -55,6 +57,11 @@ bool newly_finished(const CallRecord& query) {
   return true;
 }
 
+bool may_wait(CallKind kind) {
+  using enum CallKind;
+  return is_sync(kind) || is_query(kind) || kind == kCopy || kind == kFree || kind == kUnpin;
+}
+
 MaybeInt unless_zero(std::uint64_t value) {
   return value == 0 ? std::nullopt : MaybeInt(static_cast<Int>(value));
 }
@@ -68,6 +75,8 @@ HostCalls::HostCalls(const Cupti& cupti, std::function<void()> flush,
       on_profiler_call_(std::move(on_profiler_call)),
       apis_(kMaxCallbackId),
       api_written_(kMaxCallbackId) {
+  if (environment_variable(kAddressesVariable) != "0")
+    data_ = std::make_unique<Data>(/*deep=*/environment_variable(kDataVariable) == "1");
   for (CUpti_CallbackId id = 1; id < kMaxCallbackId; ++id) {
     const char* name = nullptr;
     if (cupti.get_callback_name(CUPTI_CB_DOMAIN_DRIVER_API, id, &name) != CUPTI_SUCCESS ||
@@ -82,7 +91,9 @@ HostCalls::HostCalls(const Cupti& cupti, std::function<void()> flush,
                    .per_thread = is_per_thread_variant(name),
                    .ends_streams = *kind == CallKind::kContextDestroy || plain == "cuStreamDestroy",
                    .feature = feature_of_api(name),
-                   .instantiates_graph = plain.starts_with("cuGraphInstantiateWith")};
+                   .instantiates_graph = plain.starts_with("cuGraphInstantiateWith"),
+                   .unloads_code = plain.ends_with("Unload"),
+                   .memory = data_ ? MemoryUse::of(name) : MemoryUse()};
     }
   }
 }
@@ -105,6 +116,7 @@ void HostCalls::subscribe() {
 void HostCalls::listen(bool on) {
   if (on) stacks_.notice_unloads();
   window_ = on ? ++windows_ : 0;
+  if (on && data_) data_->open_window(*ThreadLog::current());
 }
 
 void HostCalls::on_callback(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
@@ -116,7 +128,7 @@ void HostCalls::on_callback(void* self, CUpti_CallbackDomain domain, CUpti_Callb
     if (domain == CUPTI_CB_DOMAIN_DRIVER_API && id < calls.apis_.size()) {
       calls.on_call(id, *static_cast<const CUpti_CallbackData*>(data));
     } else if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
-      on_resource(calls.cupti_, id, data, calls.window_ != 0 ? ThreadLog::current() : nullptr);
+      calls.on_resource(id, data);
 #if HAS_STATE_DOMAIN
     } else if (domain == CUPTI_CB_DOMAIN_STATE && id == CUPTI_CBID_STATE_FATAL_ERROR) {
       cupti_has_stopped = true;
@@ -126,6 +138,19 @@ void HostCalls::on_callback(void* self, CUpti_CallbackDomain domain, CUpti_Callb
 #endif
     }
   });
+}
+
+void HostCalls::on_resource(CUpti_CallbackId id, const void* data) {
+  ThreadLog* log = window_ != 0 ? ThreadLog::current() : nullptr;
+  if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED) {
+    state.made_node = made_node(data);
+  } else if (id == CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING) {
+    if (data_) data_->notice_unload();
+  } else if (id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING) {
+    if (data_) data_->losing_context(log);
+  } else {
+    note_resource(cupti_, id, data, log);
+  }
 }
 
 void HostCalls::on_call(CUpti_CallbackId id, const CUpti_CallbackData& data) {
@@ -139,10 +164,18 @@ void HostCalls::on_call(CUpti_CallbackId id, const CUpti_CallbackData& data) {
     const std::uint32_t window = window_;
     // What a thread remembers is about one file.
     if (state.window != window) state = {.window = window, .depth = 1};
-    if (window != 0) enter(id, data, *ThreadLog::current());
+    ThreadLog* log = window != 0 ? ThreadLog::current() : nullptr;
+    if (api.unloads_code && data_) data_->notice_unload();
+    if (const auto released = api.memory.readers.released)
+      data_->releasing(released(data.functionParams), log);
+    if (log != nullptr) enter(id, data, *log);
   } else if (state.depth > 0 && --state.depth == 0) {
     if (state.window != 0) leave(id, data, *ThreadLog::current());
     if (result_of(data) != CUDA_SUCCESS) return;
+    if (const auto allocated = api.memory.readers.allocated) {
+      data_->allocated(allocated(data.functionParams), {.start = state.start, .stack = state.stack},
+                       window_ != 0 ? ThreadLog::current() : nullptr);
+    }
     if (api.feature) remember_feature(*api.feature);
     if (api.instantiates_graph && api.read_arguments != nullptr &&
         api.read_arguments(data.functionParams).for_device_launch)
@@ -159,6 +192,7 @@ void HostCalls::enter(CUpti_CallbackId id, const CUpti_CallbackData& data, Threa
   const bool deferred = kind == CallKind::kOther || is_query(kind);
   state.stack =
       deferred ? 0 : stacks_.capture(log, kind == CallKind::kLaunch ? data.symbolName : nullptr);
+  state.made_node = nullptr;
   state.start = state.clock.now();
   log.enter(state.start, static_cast<std::uint16_t>(id), state.stack);
 }
@@ -173,6 +207,7 @@ void HostCalls::leave(CUpti_CallbackId id, const CUpti_CallbackData& data, Threa
                   .correlation = data.correlationId,
                   .api = static_cast<std::uint16_t>(id),
                   .result = static_cast<std::uint16_t>(result_of(data))};
+  if (data_ && call.result == 0) note_data(api, data, call, log);
   if (api.kind == CallKind::kOther) {
     if (call.end - call.start < kSlowOtherCall) return;
     call.stack = stacks_.capture(log);
@@ -191,6 +226,25 @@ void HostCalls::leave(CUpti_CallbackId id, const CUpti_CallbackData& data, Threa
     state.finished = {};
     log.add(call);
   }
+}
+
+void HostCalls::note_data(const Api& api, const CUpti_CallbackData& data, CallRecord& call,
+                          ThreadLog& log) {
+  CUgraphNode node = nullptr;
+  if (api.memory.has_operands()) {
+    node = state.made_node;
+    call.operands = data_->issued(api.memory, data, node != nullptr, state.window, log);
+  } else if (api.memory.readers.changed_node != nullptr) {
+    node = api.memory.readers.changed_node(data.functionParams);
+  }
+  if (std::uint64_t id = 0;
+      node != nullptr && cupti_.get_graph_node_id(node, &id) == CUPTI_SUCCESS) {
+    log.add(
+        GraphNodeRow{.node = static_cast<Int>(id),
+                     .operands = unless_zero(call.operands),
+                     .stack = unless_zero(call.stack != 0 ? call.stack : stacks_.capture(log))});
+  }
+  if (may_wait(api.kind)) data_->waited(call, log);
 }
 
 void HostCalls::note_stream(CUstream stream, const Api& api, const CUpti_CallbackData& data,
@@ -253,7 +307,8 @@ void HostCalls::write(const Batch& batch, const TraceClock& clock, WindowEdges& 
                        .event = unless_zero(call.event),
                        .bytes = unless_zero(call.bytes),
                        .result = call.result,
-                       .repeats = call.repeats});
+                       .repeats = call.repeats,
+                       .operands = unless_zero(call.operands)});
   }
 }
 

@@ -2,11 +2,13 @@
 
 #include <atomic>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "injection/calls/call_arguments.h"
+#include "injection/data/data.h"
 #include "injection/log/thread_log.h"
 #include "injection/log/trace_clock.h"
 #include "injection/log/window_edges.h"
@@ -16,7 +18,7 @@
 namespace streamcheck::injection {
 
 // Turns CUPTI's callbacks into records. It listens to the driver API alone, which sees runtime and
-// driver programs alike. Callbacks run on the program's threads and make no CUDA call.
+// driver programs alike. Callbacks run on the program's threads.
 class HostCalls {
  public:
   // `flush` is called before a context is destroyed, which would take its records with it.
@@ -45,13 +47,17 @@ class HostCalls {
     bool ends_streams = false;
     std::optional<Feature> feature{};
     bool instantiates_graph = false;
+    bool unloads_code = false;
+    MemoryUse memory{};
   };
 
   static void CUPTIAPI on_callback(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                                    const void* data);
   void on_call(CUpti_CallbackId id, const CUpti_CallbackData& data);
+  void on_resource(CUpti_CallbackId id, const void* data);
   void enter(CUpti_CallbackId id, const CUpti_CallbackData& data, ThreadLog& log);
   void leave(CUpti_CallbackId id, const CUpti_CallbackData& data, ThreadLog& log);
+  void note_data(const Api& api, const CUpti_CallbackData& data, CallRecord& call, ThreadLog& log);
   void note_stream(CUstream stream, const Api& api, const CUpti_CallbackData& data,
                    CallRecord& call, ThreadLog& log) const;
   Int write_api(std::uint16_t id, TraceWriter& writer);
@@ -65,6 +71,7 @@ class HostCalls {
   std::vector<Api> apis_;  // by callback id; constant once subscribed
   std::vector<bool> api_written_;
   Stacks stacks_;
+  std::unique_ptr<Data> data_;  // null if addresses are not wanted
   // Rises when a handle may come to stand for another stream.
   std::atomic<std::uint32_t> stream_epoch_{1};
 };

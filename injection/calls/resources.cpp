@@ -65,7 +65,12 @@ void count_migrations(const Cupti& cupti) {
 
 }  // namespace
 
-void on_resource(const Cupti& cupti, CUpti_CallbackId id, const void* data, ThreadLog* log) {
+CUgraphNode made_node(const void* data) {
+  const void* details = static_cast<const CUpti_ResourceData*>(data)->resourceDescriptor;
+  return details != nullptr ? static_cast<const CUpti_GraphData*>(details)->node : nullptr;
+}
+
+void note_resource(const Cupti& cupti, CUpti_CallbackId id, const void* data, ThreadLog* log) {
   if (id == CUPTI_CBID_RESOURCE_CU_INIT_FINISHED) return count_migrations(cupti);  // it has no data
   const auto& resource = *static_cast<const CUpti_ResourceData*>(data);
   const void* details = resource.resourceDescriptor;

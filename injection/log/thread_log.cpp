@@ -112,12 +112,14 @@ void ThreadLog::add(const CallRecord& call) {
   append(call);
 }
 
-void ThreadLog::add(Note note) {
-  const auto* range = std::get_if<RangeRecord>(&note);
+bool ThreadLog::add(Note note) {
+  std::size_t bytes = sizeof note;
+  if (const auto* range = std::get_if<RangeRecord>(&note)) bytes += range->name.size();
+  if (const auto* rows = std::get_if<OperandRows>(&note)) bytes += std::span(*rows).size_bytes();
   const std::scoped_lock lock(mutex_);
-  if (afford(sizeof note + (range != nullptr ? range->name.size() : 0))) {
-    batch_.notes.push_back(std::move(note));
-  }
+  if (!afford(bytes)) return false;
+  batch_.notes.push_back(std::move(note));
+  return true;
 }
 
 void ThreadLog::add_query(const CallRecord& query, bool ends_loop) {

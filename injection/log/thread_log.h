@@ -24,11 +24,12 @@ namespace streamcheck::injection {
 struct CallRecord {
   Ns start = 0;
   Ns end = 0;
-  std::uint64_t event = 0;  // 0 stands for none in this field and the next four
+  std::uint64_t event = 0;  // 0 stands for none in this field and the next five
   std::uint64_t bytes = 0;
   std::uint32_t stack = 0;
   std::uint32_t context = 0;
   std::uint32_t stream = 0;
+  std::uint32_t operands = 0;
   std::uint32_t correlation = 0;
   std::uint32_t repeats = 1;
   std::uint16_t api = 0;
@@ -48,8 +49,25 @@ struct Problem {
   std::string message;
 };
 
-using Note = std::variant<RangeRecord, StreamRow, GraphEdgeRow, GraphCloneRow, OverheadRow,
-                          SettingRow, Problem>;
+// The rows of one set.
+using OperandRows = std::vector<OperandRow>;
+
+// Times are wall_clock()'s.
+using Note =
+    std::variant<RangeRecord, StreamRow, GraphEdgeRow, GraphCloneRow, GraphNodeRow, OverheadRow,
+                 SettingRow, AllocationRow, OperandRows, HashRow, WatchRow, Problem>;
+
+// What one thread remembers so as not to ask the driver, or log a set of operands, again.
+struct OperandCache {
+  struct Parameter {
+    std::uint32_t offset = 0;
+    std::uint32_t size = 0;
+  };
+  // By a fingerprint of the kernel. Nothing if the driver does not tell.
+  tsl::robin_map<std::uint64_t, std::optional<std::vector<Parameter>>> layouts;
+  tsl::robin_map<std::uint64_t, std::uint32_t> sets;  // by their fingerprints
+  OperandRows rows;                                   // of the current call
+};
 
 struct Batch {
   Int thread = 0;
@@ -71,7 +89,8 @@ class ThreadLog {
   static void reset_after_fork(bool keep_recording);
 
   void add(const CallRecord& call);
-  void add(Note note);
+  // False if there was no room for it.
+  bool add(Note note);
   // Folds a query into the thread's polling loop, which any other call ends too.
   void add_query(const CallRecord& query, bool ends_loop);
   bool polling();
@@ -85,6 +104,7 @@ class ThreadLog {
 
   // For the log's own thread alone.
   StackCache& stack_cache() { return stack_cache_; }
+  OperandCache& operand_cache() { return operand_cache_; }
 
  private:
   static constexpr int kApiBits = 16;
@@ -107,6 +127,7 @@ class ThreadLog {
   std::atomic<Ns> open_since_{0};
   std::atomic<std::uint64_t> open_call_{0};
   StackCache stack_cache_;
+  OperandCache operand_cache_;
 };
 
 }  // namespace streamcheck::injection

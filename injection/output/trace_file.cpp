@@ -162,6 +162,13 @@ void TraceFile::write_batch(const Batch& batch, TraceWriter& writer) {
           if constexpr (std::is_same_v<Kind, OverheadRow>) {
             writer.add(
                 OverheadRow{0, batch.thread, clock_(noted.start), noted.duration, noted.kind});
+          } else if constexpr (std::is_same_v<Kind, AllocationRow> ||
+                               std::is_same_v<Kind, WatchRow>) {
+            Kind row = noted;
+            if (row.start != 0) row.start = clock_(row.start);
+            writer.add(row);
+          } else if constexpr (std::is_same_v<Kind, OperandRows>) {
+            for (const OperandRow& row : noted) writer.add(row);
           } else if constexpr (std::is_same_v<Kind, Problem>) {
             writer.add(ProblemRow{.message = noted.message});
           } else if constexpr (!std::is_same_v<Kind, RangeRecord>) {

@@ -20,6 +20,7 @@ struct RunOptions {
   std::string output{kDefaultOutputPattern};
   bool force = false;
   bool armed = false;
+  bool data = false;
   // 0 stands for none.
   Ns delay = 0;
   Ns duration = 0;

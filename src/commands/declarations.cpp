@@ -104,6 +104,7 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
           ->type_name("SIZE")};
   CLI::Option* armed =
       run->add_flag("--armed", options.armed, "Record nothing until `attach` asks");
+  run->add_flag("--data", options.data, "Also hash uploads and watch what the host reads; slower");
   for (CLI::Option* option : not_when_armed) armed->excludes(option);
   run->add_option("command", options.command, "The program and its arguments")->type_name("");
   run->footer("Example:\n  streamcheck run -o before.sqlite ./myapp --size 4096");

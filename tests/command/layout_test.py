@@ -7,8 +7,9 @@ from harness import TESTS
 SOURCE = TESTS.parent
 SHARED = ["base", "frameworks", "trace/cuda", "trace/format", "trace/sites", "trace/model",
           "trace/import", "protocol"]
-RECORDER = ["injection/support", "injection/log", "injection/stacks", "injection/calls",
-            "injection/nvtx", "injection/activity", "injection/output", "injection"]
+RECORDER = ["injection/support", "injection/log", "injection/stacks", "injection/data",
+            "injection/calls", "injection/nvtx", "injection/activity", "injection/output",
+            "injection"]
 COMMAND = ["analyzer/calibration.h", "analyzer/window", "analyzer/program", "analyzer/hardware",
            "analyzer/graph", "analyzer/model", "analyzer/loops", "analyzer/replay",
            "analyzer/blame", "analyzer/causes", "analyzer/diagnose", "analyzer/job", "analyzer",

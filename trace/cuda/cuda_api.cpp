@@ -86,7 +86,10 @@ constexpr std::array kFamilies{
            " IpcCloseMemHandle TexObjectCreate TexObjectDestroy ModuleUnload LibraryUnload"
            " LinkAddData LinkComplete GraphicsMapResources GraphicsUnmapResources"
            " GraphConditionalHandleCreate GreenCtxCreate GraphExecKernelNodeSetParams"
-           " GraphExecMemcpyNodeSetParams GraphExecMemsetNodeSetParams GraphExecNodeSetParams "},
+           " GraphExecMemcpyNodeSetParams GraphExecMemsetNodeSetParams GraphExecNodeSetParams"
+           " GraphAddKernelNode GraphAddMemcpyNode GraphAddMemsetNode GraphAddNode"
+           " GraphKernelNodeSetParams GraphMemcpyNodeSetParams GraphMemsetNodeSetParams"
+           " GraphNodeSetParams "},
 };
 
 // Empty for a name that is not CUDA's. HIP's calls, in imported traces, are named after them.

@@ -101,6 +101,19 @@ constexpr auto spellings(MemoryKind /*tag*/) {
   return std::to_array<std::string_view>({"unknown", "pageable", "pinned", "device", "managed"});
 }
 
+// What an address is to its call. An argument is a whole parameter of a kernel, and a member lies
+// within a larger one.
+enum class Role : std::uint8_t { kUnknown, kSource, kDestination, kArgument, kMember };
+constexpr auto spellings(Role /*tag*/) {
+  return std::to_array<std::string_view>(
+      {"unknown", "source", "destination", "argument", "member"});
+}
+
+enum class WatchEvent : std::uint8_t { kUnknown, kBegan, kTouched, kEnded };
+constexpr auto spellings(WatchEvent /*tag*/) {
+  return std::to_array<std::string_view>({"unknown", "began", "touched", "ended"});
+}
+
 enum class OverheadKind : std::uint8_t {
   kUnknown,
   kRecorder,

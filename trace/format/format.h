@@ -36,8 +36,8 @@ void for_each_row(const Database& db, Visit visit) {
   db.require_stored(Row::kTable);
   if constexpr (std::is_same_v<Row, CallRow> || std::is_same_v<Row, KernelRow>) {
     Row row;
-    return scan_integers(db, Row::kTable, Row::kColumns, std::tuple_size_v<decltype(row.columns())>,
-                         [&](const IntegerRow& read) {
+    return scan_integers(db, Row::kTable, columns_in<Row>(db),
+                         std::tuple_size_v<decltype(row.columns())>, [&](const IntegerRow& read) {
                            std::apply([&](auto&... values) { read.read(values...); },
                                       row.columns());
                            visit(row);

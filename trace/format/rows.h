@@ -50,6 +50,8 @@ inline constexpr std::string_view kCaptureStart = "capture.start";    // "late" 
 inline constexpr std::string_view kCaptureEnd = "capture.end";        // "early"
 inline constexpr std::string_view kCaptureEvents = "capture.events";  // "none"
 inline constexpr std::string_view kMigrationsSetting = "capture.migrations";  // "1"
+inline constexpr std::string_view kAddressesSetting = "capture.addresses";    // "1"
+inline constexpr std::string_view kDataSetting = "capture.data";              // "1"
 inline constexpr std::string_view kAttached = "attached";
 
 struct ProblemRow {
@@ -128,6 +130,7 @@ struct ApiRow {
 inline constexpr Int kNotReady = 600;
 
 struct CallRow {
+  static constexpr std::array kAddedColumns{"operands"};
   Int process = 0;
   Int thread = 0;
   Int correlation = 0;
@@ -141,8 +144,53 @@ struct CallRow {
   MaybeInt bytes{};
   Int result = 0;
   Int repeats = 1;
+  MaybeInt operands{};
   STREAMCHECK_TABLE("calls", process, thread, correlation, start, duration, api, stack, context,
-                    stream, event, bytes, result, repeats)
+                    stream, event, bytes, result, repeats, operands)
+};
+
+// The set of operands of a kernel that was given no address. It has no rows.
+inline constexpr Int kNoAddresses = 1;
+
+struct OperandRow {
+  static constexpr bool kAddedTable = true;
+  Int process = 0;
+  Int operands = 0;
+  Role role{};
+  Int address = 0;
+  Int bytes = 0;
+  Int parameter = 0;
+  Int offset = 0;
+  STREAMCHECK_TABLE("operands", process, operands, role, address, bytes, parameter, offset)
+};
+
+struct AllocationRow {
+  static constexpr bool kAddedTable = true;
+  Int process = 0;
+  Ns start = 0;
+  Int address = 0;
+  Int bytes = 0;
+  MemoryKind memory{};
+  MaybeInt stack{};
+  STREAMCHECK_TABLE("allocations", process, start, address, bytes, memory, stack)
+};
+
+struct HashRow {
+  static constexpr bool kAddedTable = true;
+  Int process = 0;
+  Int correlation = 0;
+  Int hash = 0;
+  STREAMCHECK_TABLE("hashes", process, correlation, hash)
+};
+
+struct WatchRow {
+  static constexpr bool kAddedTable = true;
+  Int process = 0;
+  Ns start = 0;
+  Int address = 0;
+  Int bytes = 0;
+  WatchEvent event{};
+  STREAMCHECK_TABLE("watches", process, start, address, bytes, event)
 };
 
 struct OpenCallRow {
@@ -218,6 +266,15 @@ struct GraphCloneRow {
   Int node = 0;
   Int original = 0;
   STREAMCHECK_TABLE("graph_clones", process, node, original)
+};
+
+struct GraphNodeRow {
+  static constexpr bool kAddedTable = true;
+  Int process = 0;
+  Int node = 0;
+  MaybeInt operands{};
+  MaybeInt stack{};
+  STREAMCHECK_TABLE("graph_nodes", process, node, operands, stack)
 };
 
 struct RangeRow {
@@ -312,7 +369,8 @@ using AllRows =
     std::tuple<ProcessRow, SettingRow, ProblemRow, LossRow, FeatureRow, ThreadNameRow,
                StreamNameRow, DeviceRow, StreamRow, ModuleRow, SymbolRow, FrameRow, PythonFrameRow,
                LaunchedRow, SourceRow, ApiRow, CallRow, OpenCallRow, ShapeRow, GraphCloneRow,
-               GraphEdgeRow, KernelRow, CopyRow, MemsetRow, RangeRow, OverheadRow, MigrationRow>;
+               GraphEdgeRow, KernelRow, CopyRow, MemsetRow, RangeRow, OverheadRow, MigrationRow,
+               AllocationRow, OperandRow, GraphNodeRow, HashRow, WatchRow>;
 
 template <class Visit>
 void for_each_row_type(Visit visit) {

@@ -87,6 +87,10 @@ void TraceBuilder::add(const CallRow& row) {
   }
   const CallId id = trace_.calls.add(call);
   links_.call_correlations.add(static_cast<std::uint32_t>(row.correlation));
+  if (row.operands) {
+    while (links_.call_operands.size() < id.value) links_.call_operands.add({});
+    links_.call_operands.add(memory_.set(row.process, *row.operands));
+  }
   if (row.event) links_.events.emplace_back(id, *row.event);
 }
 
@@ -157,6 +161,17 @@ void TraceBuilder::add(const MigrationRow& row) {
   if (timed(row.start, row.duration)) migrations_.push_back(row);
 }
 
+void TraceBuilder::add(const AllocationRow& row) {
+  if (timed(row.start, 0))
+    memory_.add_allocation(row, row.stack ? stack_id(row.process, *row.stack) : StackId());
+}
+
+void TraceBuilder::add(const GraphNodeRow& row) {
+  memory_.add_node(graph_node(row.process, row.node),
+                   row.operands ? memory_.set(row.process, *row.operands) : OperandsId(),
+                   row.stack ? stack_id(row.process, *row.stack) : StackId());
+}
+
 Trace TraceBuilder::finish(const Evidence& evidence) && {
   trace_.evidence = evidence;
   const Topology::FinalIds ids = topology_.finish(trace_);
@@ -171,6 +186,8 @@ Trace TraceBuilder::finish(const Evidence& evidence) && {
   for (const Process& process : trace_.processes) {
     if (!process.setting(kCaptureEvents).empty()) trace_.evidence.event_links = false;
     if (!process.setting(kMigrationsSetting).empty()) trace_.evidence.migrations = true;
+    if (!process.setting(kAddressesSetting).empty()) trace_.evidence.addresses = true;
+    if (!process.setting(kDataSetting).empty()) trace_.evidence.host_memory = true;
     for (std::string& doubt : blind_spots(process)) warn(std::move(doubt));
   }
   add_sites();
@@ -209,7 +226,8 @@ Trace TraceBuilder::finish(const Evidence& evidence) && {
          " left out: " + why);
     trace_.lost_records += count;
   }
-  add_unrecorded(link(trace_, std::move(links_)));
+  add_unrecorded(link(trace_, links_));
+  std::move(memory_).finish(trace_, links_, ids.processes);
   warn_of_missing_calls();
   std::ranges::sort(trace_.warnings);
   const auto repeated = std::ranges::unique(trace_.warnings);

@@ -14,6 +14,7 @@
 
 #include "trace/format/rows.h"
 #include "trace/model/link.h"
+#include "trace/model/memory_rows.h"
 #include "trace/model/topology.h"
 #include "trace/model/trace.h"
 #include "trace/sites/stack_rows.h"
@@ -40,6 +41,13 @@ class TraceBuilder {
   void add(const RangeRow& row);
   void add(const OverheadRow& row);
   void add(const MigrationRow& row);
+  void add(const AllocationRow& row);
+  void add(const GraphNodeRow& row);
+  template <class Row>
+    requires requires(MemoryRows& memory, const Row& row) { memory.add(row); }
+  void add(const Row& row) {
+    memory_.add(row);
+  }
   template <class Row>
     requires requires(Topology& topology, const Row& row) { topology.add(row); }
   void add(const Row& row) {
@@ -91,6 +99,7 @@ class TraceBuilder {
   Trace trace_;
   Topology topology_;
   StackRows stacks_;
+  MemoryRows memory_;
   Links links_;
   std::map<std::string, NameId, std::less<>> names_;
   ByKey<std::pair<NameId, CallKind>> apis_;

@@ -54,6 +54,11 @@ void sort_by_time(Trace& trace, Links& links) {
   const auto moved = sort_table(trace.calls, links.call_correlations, [&](CallId id) {
     return std::tuple(trace.calls[id].thread, links.call_correlations[id], trace.calls[id].end);
   });
+  if (!links.call_operands.empty()) {
+    Table<CallId, OperandsId> sorted(moved.size());
+    for (const CallId id : links.call_operands.ids()) sorted[moved[id]] = links.call_operands[id];
+    links.call_operands = std::move(sorted);
+  }
   for (auto& [call, event] : links.events) call = moved[call];
   std::ranges::sort(links.events);
   std::ranges::sort(trace.ranges, {}, [&](const Range& range) {
@@ -261,7 +266,7 @@ std::vector<MissingKernel> missing_kernels(
 
 }  // namespace
 
-std::vector<MissingKernel> link(Trace& trace, Links links) {
+std::vector<MissingKernel> link(Trace& trace, Links& links) {
   sort_by_time(trace, links);
   warn_of_a_clock_set_back(trace, links);
   const auto without_work = link_work(trace, links);

@@ -12,6 +12,7 @@ namespace streamcheck {
 
 struct Links {
   Table<CallId, std::uint32_t> call_correlations;
+  Table<CallId, OperandsId> call_operands;  // empty if no call has any
   Table<OpId, std::uint32_t> op_correlations;
   std::vector<std::pair<CallId, Int>> events;  // the event that a call records or awaits
 };
@@ -24,6 +25,6 @@ struct MissingKernel {
 
 // Ties work to the calls that issued it and waits to the records that they wait for, and marks
 // calls made during stream capture.
-std::vector<MissingKernel> link(Trace& trace, Links links);
+std::vector<MissingKernel> link(Trace& trace, Links& links);
 
 }  // namespace streamcheck

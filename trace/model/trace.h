@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/containers.h"
 #include "base/ids.h"
 #include "trace/cuda/kinds.h"
 #include "trace/sites/call_site.h"
@@ -31,6 +32,8 @@ using SiteId = Id<struct SiteTag>;
 using StackId = Id<struct StackTag>;
 using NameId = Id<struct NameTag>;
 using GraphNodeId = Id<struct GraphNodeTag>;
+using OperandsId = Id<struct OperandsTag>;
+using AllocationId = Id<struct AllocationTag>;
 
 struct Process {
   Int pid = 0;
@@ -178,6 +181,45 @@ struct Unrecorded {
   bool finished = false;  // if not, they may have been running still
 };
 
+// An address that work was given.
+struct Operand {
+  Int address = 0;
+  Int bytes = 0;  // 0 for a kernel's, which does not say
+  std::int32_t parameter = 0;
+  std::int32_t offset = 0;
+  Role role{};
+};
+
+// It lasts until a later one of its process takes its addresses.
+struct Allocation {
+  Ns start = 0;
+  ProcessId process{};
+  Int address = 0;
+  Int bytes = 0;
+  MemoryKind memory{};
+  SiteId site{};
+};
+
+// The recorder began or ceased to watch some of the host's pages, or saw them touched after the
+// wait that was under way at `start`.
+struct Watch {
+  Ns start = 0;
+  ProcessId process{};
+  Int address = 0;
+  Int bytes = 0;
+  WatchEvent event{};
+};
+
+// All that a trace says of memory. It is empty unless Evidence::addresses is set.
+struct Memory {
+  Table<OperandsId, std::vector<Operand>> sets;
+  Table<OpId, OperandsId> operands;             // none where they are not known
+  Table<GraphNodeId, SiteId> node_sites;        // where each node was captured or added
+  Table<AllocationId, Allocation> allocations;  // by start
+  FlatMap<OpId, Int> hashes;
+  std::vector<Watch> watches;  // by start
+};
+
 // What the recording tool could see. Without it, a cause is inferred from timing or not checked.
 struct Evidence {
   bool stream_flags = false;
@@ -187,6 +229,8 @@ struct Evidence {
   bool polling = false;
   bool local_memory = false;
   bool migrations = false;
+  bool addresses = false;
+  bool host_memory = false;  // it was hashed and watched
   // The tool ran code of its own between calls. Ours reads a stack there, which shows in the
   // shortest gaps. PyTorch's profiler adds to every operator, by an amount that nothing shows.
   enum class BetweenCalls : std::uint8_t { kNothing, kStacks, kOperators } between_calls{};
@@ -212,6 +256,7 @@ struct Trace {
   std::vector<Migration> migrations;  // by start
   // For each node, those that must end before it starts. Some of those may be nodes without work.
   Table<GraphNodeId, std::vector<GraphNodeId>> graph_predecessors;
+  Memory memory;
   std::vector<OpenCall> open_calls;    // by thread
   std::vector<Unrecorded> unrecorded;  // by their first launch
   // What is missing from the recording or wrong with it. Every report shows these.

@@ -29,7 +29,8 @@ std::map<std::string, std::string> window_variables(const RunOptions& options) {
 
 // The program takes our place, so that its process id is the one that the shell knows.
 [[noreturn]] void become_armed(const RunOptions& options) {
-  const auto variables = armed_variables();
+  auto variables = armed_variables();
+  if (options.data) variables[kDataVariable] = "1";
   log_info(fmt::format("armed; to record it: streamcheck attach {} --duration 10s", getpid()));
   throw CannotExecute(options.command.front(), replace_process(options.command, variables));
 }
@@ -37,6 +38,7 @@ std::map<std::string, std::string> window_variables(const RunOptions& options) {
 // Returns the program's wait status.
 int record(const RunOptions& options) {
   auto variables = window_variables(options);
+  if (options.data) variables[kDataVariable] = "1";
   const Supervisor supervisor;
   Recording recording(options.output, options.force);
   variables.merge(recording_variables(recording.part_pattern()));

@@ -1,0 +1,205 @@
+#include "injection/data/host_memory.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <algorithm>
+#include <bit>
+#include <fstream>
+#include <limits>
+#include <random>
+#include <sstream>
+#include <string>
+
+#include "base/system.h"
+
+namespace streamcheck::injection {
+namespace {
+
+// Each is looked at after every wait.
+constexpr std::size_t kMostWatches = 64;
+constexpr std::size_t kMostUnhashed = 64;
+// Each page that the host touches again costs it a fault, which would show as its own work. So a
+// larger buffer is watched only until it has been touched a few times.
+constexpr Int kSmallWatch = Int{256} << 10;
+constexpr Int kMostTouches = 3;
+constexpr std::size_t kPieceBytes = std::size_t{256} << 10;  // it stays in the cache
+
+// In an entry of pagemap.
+constexpr std::uint64_t kPresent = std::uint64_t{1} << 63;
+constexpr std::uint64_t kShared = std::uint64_t{1} << 61;
+
+std::uint64_t random_key() {
+  std::random_device source;
+  return std::uniform_int_distribution<std::uint64_t>()(source);
+}
+
+}  // namespace
+
+HostMemory::HostMemory(AddressSpace& memory)
+    : memory_(memory), key_(random_key()), page_(sysconf(_SC_PAGESIZE)), piece_(kPieceBytes) {}
+
+bool HostMemory::is_shared_mapping(const AllocationRow& allocation) {
+  const auto [known, is_new] = mappings_.try_emplace(allocation.address, false);
+  if (!is_new) return known->second;
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; std::getline(maps, line);) {
+    Int from = 0;
+    Int to = 0;
+    char dash = 0;
+    std::string rights;
+    std::istringstream(line) >> std::hex >> from >> dash >> to >> rights;
+    if (from <= allocation.address && allocation.address + allocation.bytes <= to)
+      known->second = rights == "rw-s" && line.ends_with(" /dev/zero (deleted)");
+  }
+  return known->second;
+}
+
+// Nothing if that cannot be told, or if a page is not a shared one after all. The file is opened
+// each time, since a program may close descriptors that are not its own.
+std::optional<bool> HostMemory::any_present(const Watch& watch) const {
+  std::vector<std::uint64_t> entries(watch.bytes / page_);
+  const auto size = static_cast<ssize_t>(entries.size() * sizeof entries[0]);
+  const int file = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+  if (file < 0) return std::nullopt;
+  const bool whole =
+      pread(file, entries.data(), size, watch.address / page_ * Int{sizeof entries[0]}) == size;
+  close(file);
+  const auto has = [&](std::uint64_t bits) {
+    return std::ranges::any_of(
+        entries, [&](std::uint64_t entry) { return (entry & (kPresent | kShared)) == bits; });
+  };
+  if (!whole || has(kPresent)) return std::nullopt;
+  return has(kPresent | kShared);
+}
+
+bool HostMemory::hide(const Watch& watch) const {
+  return madvise(std::bit_cast<void*>(watch.address), watch.bytes, MADV_DONTNEED) == 0;
+}
+
+void HostMemory::watch(Int address, Int bytes, ThreadLog& log) {
+  const Int first = address / page_ * page_;
+  const Watch wanted{first, (address + bytes - first + page_ - 1) / page_ * page_};
+  const auto known = std::ranges::find_if(watches_, [&](const Watch& other) {
+    return other.address == wanted.address && other.bytes == wanted.bytes;
+  });
+  if (known != watches_.end()) return watches_.splice(watches_.begin(), watches_, known);
+  look(log);  // hiding these pages would hide a touch of a watch that shares them
+  if (!any_present(wanted).has_value() || !hide(wanted)) return;
+  watches_.push_front(wanted);
+  log.add(WatchRow{0, wall_clock(), wanted.address, wanted.bytes, WatchEvent::kBegan});
+  if (watches_.size() <= kMostWatches) return;
+  end(watches_.back(), log);
+  watches_.pop_back();
+}
+
+// What happened since the last wait is not known either.
+void HostMemory::end(Watch& watch, ThreadLog& log) {
+  if (!std::exchange(watch.ended, true))
+    log.add(WatchRow{0, last_wait_, watch.address, watch.bytes, WatchEvent::kEnded});
+}
+
+void HostMemory::look(ThreadLog& log) {
+  for (Watch& watch : watches_) {
+    if (watch.ended || watch.reported) continue;
+    const std::optional<bool> present = any_present(watch);
+    if (!present) end(watch, log);
+    if (!present.value_or(false)) continue;
+    watch.reported = true;
+    ++watch.touches;
+    log.add(WatchRow{0, last_wait_, watch.address, watch.bytes, WatchEvent::kTouched});
+  }
+}
+
+// Through the kernel, which refuses an address that is not the host's where a plain read would
+// crash.
+void HostMemory::hash(const Hashed& range, ThreadLog& log) {
+  XXH3_state_t state;
+  XXH3_INITSTATE(&state);
+  XXH3_64bits_reset_withSeed(&state, key_);
+  for (Int done = 0; done < range.bytes;) {
+    const std::size_t size = std::min<std::size_t>(piece_.size(), range.bytes - done);
+    const iovec to{piece_.data(), size};
+    const iovec from{std::bit_cast<void*>(range.address + done), size};
+    if (process_vm_readv(getpid(), &to, 1, &from, 1, 0) != static_cast<ssize_t>(size)) return;
+    XXH3_64bits_update(&state, piece_.data(), size);
+    done += static_cast<Int>(size);
+  }
+  log.add(HashRow{0, range.correlation, std::bit_cast<Int>(XXH3_64bits_digest(&state))});
+}
+
+// After our own reading, which brings in the pages around it too.
+void HostMemory::hide_again(ThreadLog& log) {
+  for (Watch& watch : watches_) {
+    if (watch.ended || watch.reported) continue;
+    const std::optional<bool> present = any_present(watch);
+    if (!present || (*present && !hide(watch))) end(watch, log);
+  }
+}
+
+void HostMemory::issued(const Issue& issue, ThreadLog& log) {
+  const std::scoped_lock lock(mutex_);
+  const bool one_copy = issue.operands.size() == 2;
+  for (const OperandRow& operand : issue.operands) {
+    const std::optional<AllocationRow> allocation = memory_.find(operand.address);
+    // Reading managed memory would move its pages.
+    if (allocation && allocation->memory != MemoryKind::kPinned) continue;
+    const Hashed range{issue.correlation, operand.address, operand.bytes};
+    const bool is_source = operand.role == Role::kSource;
+    if (one_copy && (is_source ? issue.uploads : issue.downloads)) {
+      // A download to pageable memory has ended when its call returns.
+      if (is_source || !allocation) {
+        look(log);
+        hash(range, log);
+        hide_again(log);
+      } else if (unhashed_.size() < kMostUnhashed) {
+        unhashed_.push_back(range);
+      }
+    }
+    if (is_source) continue;
+    if (!allocation || !is_shared_mapping(*allocation)) continue;
+    const Int rest = allocation->address + allocation->bytes - operand.address;
+    if (operand.role == Role::kDestination) {
+      watch(operand.address, std::min(operand.bytes, rest), log);
+    } else {
+      watch(allocation->address, allocation->bytes, log);  // a kernel can reach all of it
+    }
+  }
+}
+
+void HostMemory::waited(Ns time, ThreadLog& log) {
+  const std::scoped_lock lock(mutex_);
+  look(log);
+  last_wait_ = time;
+  for (const Hashed& download : std::exchange(unhashed_, {})) hash(download, log);
+  for (Watch& watch : watches_) {
+    watch.reported = false;
+    if (watch.bytes > kSmallWatch && watch.touches >= kMostTouches) end(watch, log);
+  }
+  hide_again(log);
+}
+
+void HostMemory::forget(Int address, Int bytes, ThreadLog* log) {
+  const std::scoped_lock lock(mutex_);
+  const auto overlaps = [&](const auto& range) {
+    return range.address - address < bytes && address < range.address + range.bytes;
+  };
+  if (log != nullptr) look(*log);
+  for (Watch& watch : watches_) {
+    if (log != nullptr && overlaps(watch)) end(watch, *log);
+  }
+  watches_.remove_if(overlaps);
+  std::erase_if(unhashed_, overlaps);
+  std::erase_if(mappings_, [&](const auto& known) {
+    return known.first >= address && known.first - address < bytes;
+  });
+}
+
+void HostMemory::forget_all(ThreadLog* log) { forget(0, std::numeric_limits<Int>::max(), log); }
+
+}  // namespace streamcheck::injection
