@@ -65,6 +65,21 @@ def sleeping(folder: Path, runs: int) -> None:
         print_row([mode, f"{median:.1f}", f"{median / statistics.median(times['untraced']):.3f}"])
 
 
+def addresses(folder: Path, runs: int) -> None:
+    """What recording the addresses adds. Runs with and without them take turns."""
+    print_header(["Workload", "without addresses", "with them", "added", "ratio"])
+    launches = 200_000
+    pointers: Command = [BENCH / "workloads", "pointers", str(launches)]
+    for name, command, unit in (("launch of three pointers, us", pointers, 1e3 / launches),
+                                ("PyTorch step, ms", WORKLOADS["torch"], 1)):
+        pairs = [[unit * figure("work took", output_of(
+            ["env", f"STREAMCHECK_ADDRESSES={on}", *recorded(command, folder / "trace.sqlite")]))
+            for on in (0, 1)] for _ in range(runs)]
+        without, with_them = (statistics.median(column) for column in zip(*pairs))
+        print_row([name, f"{without:.3f}", f"{with_them:.3f}", f"{with_them - without:.3f}",
+                   f"{with_them / without:.3f}"])
+
+
 def estimates(folder: Path, runs: int) -> None:
     """How well a report takes the recorder's cost out again, for each kind of call."""
     print_header(["Calls", "untraced, ms", "recorded, ms", "report's estimate, ms", "/ untraced"])
@@ -102,16 +117,18 @@ def long_runs(folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*",
-                        help=f"of {', '.join(WORKLOADS)}, sleeping, estimates, long")
+                        help=f"of {', '.join(WORKLOADS)}, sleeping, addresses, estimates, long")
     parser.add_argument("--nsys", default="nsys")
     parser.add_argument("--runs", type=int, default=5)
     options = parser.parse_args()
-    parts = options.parts or [*WORKLOADS, "sleeping", "estimates", "long"]
+    parts = options.parts or [*WORKLOADS, "sleeping", "addresses", "estimates", "long"]
     with tempfile.TemporaryDirectory() as folder:
         if workloads := [part for part in parts if part in WORKLOADS]:
             compare(workloads, Path(folder), options.nsys, options.runs)
         if "sleeping" in parts:
             sleeping(Path(folder), options.runs)
+        if "addresses" in parts:
+            addresses(Path(folder), options.runs)
         if "estimates" in parts:
             estimates(Path(folder), options.runs)
         if "long" in parts:

@@ -141,7 +141,9 @@ int main(int argc, char** argv) {
   } else if (name == "matrix") {
     matrix_loop(count);
   } else {
-    std::puts("usage: workloads storm|late-storm|storm4|graph|copies|syncs|captures|matrix COUNT");
+    std::puts(
+        "usage: workloads storm|late-storm|storm4|pointers|graph|copies|syncs|captures|matrix "
+        "COUNT");
     return 2;
   }
   rusage usage{};

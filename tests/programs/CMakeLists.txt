@@ -13,10 +13,10 @@ install(TARGETS scenes RUNTIME DESTINATION ${test_folder}/programs COMPONENT tes
 
 streamcheck_ship(${test_folder}/programs tests scenes.cpp)
 
-foreach(name driver_api features nested_launch unseen_work)
+foreach(name driver_api features memory_uses nested_launch unseen_work)
   streamcheck_cuda_program(${name} ${test_folder}/programs tests)
 endforeach()
-foreach(name driver_api unseen_work)
+foreach(name driver_api memory_uses unseen_work)
   target_link_libraries(${name} PRIVATE cuda)
   set_target_properties(${name} PROPERTIES SKIP_BUILD_RPATH ON)
 endforeach()

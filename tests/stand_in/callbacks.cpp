@@ -24,7 +24,8 @@ constexpr std::array kCalls{CALL(cuCtxSynchronize),        CALL(cuDevicePrimaryC
                             CALL(cuStreamSynchronize),     CALL(cuStreamWaitEvent),
                             CALL(cuStreamDestroy_v2),      CALL(cuStreamWaitValue32_v2),
                             CALL(cuStreamWriteValue32_v2), CALL(cuMemsetD8Async),
-                            CALL(cuMemcpyDtoHAsync_v2),    CALL(cuGraphInstantiateWithFlags)};
+                            CALL(cuMemcpyDtoHAsync_v2),    CALL(cuGraphInstantiateWithFlags),
+                            CALL(cuMemHostAlloc),          CALL(cuMemcpyHtoDAsync_v2)};
 #undef CALL
 
 std::atomic<CUpti_CallbackFunc> subscriber{nullptr};

@@ -4,6 +4,8 @@
 
 #include <cudaProfiler.h>
 #include <dlfcn.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -13,9 +15,12 @@
 #include <cstdlib>
 #include <cstring>
 #include <deque>
+#include <map>
 #include <mutex>
 #include <string>
+#include <string_view>
 #include <thread>
+#include <vector>
 
 #include "tests/stand_in/tracing.h"
 
@@ -30,6 +35,10 @@ struct CUevent_st {
 };
 struct CUfunc_st {
   std::string name;
+  std::vector<std::size_t> parameter_sizes{};
+};
+struct CUmod_st {
+  std::string ptx;
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -45,7 +54,9 @@ struct Gpu {
   CUstream_st legacy{.id = kNullStream};
   std::deque<CUstream_st> streams;
   std::deque<CUevent_st> events;
+  std::deque<CUmod_st> modules;
   std::deque<CUfunc_st> functions;
+  std::map<const void*, std::size_t, std::greater<>> pinned;  // sizes
   std::atomic<bool> has_context{false};
   std::atomic<CUresult> sticky_error{CUDA_SUCCESS};
 };
@@ -114,15 +125,43 @@ CUresult fill(const Traced& call, CUstream stream, CUdeviceptr to, unsigned char
   return CUDA_SUCCESS;
 }
 
-CUresult copy(Traced& call, CUstream stream, std::size_t bytes, bool upload) {
+bool is_pinned(const void* host) {
+  const std::scoped_lock lock(gpu().mutex);
+  const auto found = gpu().pinned.lower_bound(host);
+  return found != gpu().pinned.end() &&
+         host < static_cast<const char*>(found->first) + found->second;
+}
+
+// A GPU reaches pinned pages without the process's page table, so that they do not look touched.
+void copy_unseen(void* to, const void* from, std::size_t bytes, const void* host) {
+  const auto page = static_cast<std::uintptr_t>(sysconf(_SC_PAGESIZE));
+  const std::size_t skipped = std::bit_cast<std::uintptr_t>(host) % page;
+  void* first = std::bit_cast<void*>(std::bit_cast<std::uintptr_t>(host) - skipped);
+  char* alias = static_cast<char*>(mremap(first, 0, skipped + bytes, MREMAP_MAYMOVE));
+  std::memcpy(to == host ? alias + skipped : to, to == host ? from : alias + skipped, bytes);
+  munmap(alias, skipped + bytes);
+}
+
+enum class Copy : std::uint8_t { kBlocking, kAsync };
+
+CUresult copy(Traced& call, CUstream stream, void* to, const void* from, std::size_t bytes,
+              bool upload, Copy how) {
+  const void* host = upload ? from : to;
+  const bool pinned = is_pinned(host);
+  if (pinned) {
+    copy_unseen(to, from, bytes, host);
+  } else {
+    std::memcpy(to, from, bytes);
+  }
   auto record = schedule<CUpti_ActivityMemcpy5>(CUPTI_ACTIVITY_KIND_MEMCPY, call, stream,
                                                 kMicrosecond + bytes / kBytesPerNanosecond);
   record.bytes = bytes;
   record.copyKind = upload ? CUPTI_ACTIVITY_MEMCPY_KIND_HTOD : CUPTI_ACTIVITY_MEMCPY_KIND_DTOH;
   record.srcKind = record.dstKind = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE;
-  (upload ? record.srcKind : record.dstKind) = CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE;
+  (upload ? record.srcKind : record.dstKind) =
+      pinned ? CUPTI_ACTIVITY_MEMORY_KIND_PINNED : CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE;
   emit(record);
-  return call.returns(wait_until(record.end));
+  return pinned && how == Copy::kAsync ? CUDA_SUCCESS : call.returns(wait_until(record.end));
 }
 
 void load_injection() {
@@ -201,14 +240,31 @@ CUresult cuProfilerStop() {
 }
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
-  *module = nullptr;
+  {
+    const std::scoped_lock lock(gpu().mutex);
+    *module = &gpu().modules.emplace_back(CUmod_st{static_cast<const char*>(image)});
+  }
   tell_of_module(static_cast<const char*>(image));
   return Traced(CUPTI_DRIVER_TRACE_CBID_cuModuleLoadData, nullptr).returns(CUDA_SUCCESS);
 }
 
-CUresult cuModuleGetFunction(CUfunction* hfunc, CUmodule /*hmod*/, const char* name) {
+CUresult cuModuleGetFunction(CUfunction* hfunc, CUmodule hmod, const char* name) {
   const std::scoped_lock lock(gpu().mutex);
   *hfunc = &gpu().functions.emplace_back(CUfunc_st{name});
+  const std::string_view ptx = hmod->ptx;
+  const std::size_t entry = ptx.find(std::string(name) + "(");
+  constexpr std::string_view kParameter = ".param .u";
+  for (std::size_t at = ptx.find(kParameter, entry); at < ptx.find(')', entry);
+       at = ptx.find(kParameter, at + 1))
+    (*hfunc)->parameter_sizes.push_back(ptx[at + kParameter.size()] == '6' ? 8 : 4);
+  return CUDA_SUCCESS;
+}
+
+extern "C" CUresult cuFuncGetParamInfo(CUfunction func, std::size_t paramIndex,
+                                       std::size_t* paramOffset, std::size_t* paramSize) {
+  if (paramIndex >= func->parameter_sizes.size()) return CUDA_ERROR_INVALID_VALUE;
+  *paramOffset = paramIndex * sizeof(std::uint64_t);
+  *paramSize = func->parameter_sizes[paramIndex];
   return CUDA_SUCCESS;
 }
 
@@ -294,6 +350,7 @@ CUresult cuLaunchKernel(CUfunction f, unsigned int gridDimX, unsigned int /*grid
   cuLaunchKernel_params parameters{};
   parameters.f = f;
   parameters.hStream = hStream;
+  parameters.kernelParams = kernelParams;
   Traced call(CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, &parameters, f->name.c_str());
   if (const CUresult error = wait_until(now() + kLaunchCost); error != CUDA_SUCCESS)
     return call.returns(error);
@@ -322,36 +379,60 @@ CUresult cuMemAlloc(CUdeviceptr* dptr, std::size_t bytesize) {
 }
 
 CUresult cuMemFree(CUdeviceptr dptr) {
-  Traced call(CUPTI_DRIVER_TRACE_CBID_cuMemFree_v2, nullptr);
+  const cuMemFree_v2_params parameters{dptr};
+  Traced call(CUPTI_DRIVER_TRACE_CBID_cuMemFree_v2, &parameters);
   std::free(memory(dptr));
   return call.returns(wait_until(idle_at()));
 }
 
+// The driver's pinned memory is a shared mapping too.
+CUresult cuMemHostAlloc(void** pp, std::size_t bytesize, unsigned int Flags) {
+  const cuMemHostAlloc_params parameters{pp, bytesize, Flags};
+  const Traced call(CUPTI_DRIVER_TRACE_CBID_cuMemHostAlloc, &parameters);
+  *pp = mmap(nullptr, bytesize, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  const std::scoped_lock lock(gpu().mutex);
+  gpu().pinned[*pp] = bytesize;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuMemsetD8(CUdeviceptr dstDevice, unsigned char uc, std::size_t N) {
-  return fill(Traced(CUPTI_DRIVER_TRACE_CBID_cuMemsetD8_v2, nullptr), nullptr, dstDevice, uc, N);
+  const cuMemsetD8_v2_params parameters{dstDevice, uc, N};
+  return fill(Traced(CUPTI_DRIVER_TRACE_CBID_cuMemsetD8_v2, &parameters), nullptr, dstDevice, uc,
+              N);
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr dstDevice, unsigned char uc, std::size_t N, CUstream hStream) {
-  return fill(Traced(CUPTI_DRIVER_TRACE_CBID_cuMemsetD8Async, nullptr), hStream, dstDevice, uc, N);
+  const cuMemsetD8Async_params parameters{dstDevice, uc, N, hStream};
+  return fill(Traced(CUPTI_DRIVER_TRACE_CBID_cuMemsetD8Async, &parameters), hStream, dstDevice, uc,
+              N);
 }
 
 CUresult cuMemcpyHtoD(CUdeviceptr dstDevice, const void* srcHost, std::size_t ByteCount) {
-  Traced call(CUPTI_DRIVER_TRACE_CBID_cuMemcpyHtoD_v2, nullptr);
-  std::memcpy(memory(dstDevice), srcHost, ByteCount);
-  return copy(call, nullptr, ByteCount, /*upload=*/true);
+  const cuMemcpyHtoD_v2_params parameters{dstDevice, srcHost, ByteCount};
+  Traced call(CUPTI_DRIVER_TRACE_CBID_cuMemcpyHtoD_v2, &parameters);
+  return copy(call, nullptr, memory(dstDevice), srcHost, ByteCount, /*upload=*/true,
+              Copy::kBlocking);
+}
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr dstDevice, const void* srcHost, std::size_t ByteCount,
+                           CUstream hStream) {
+  const cuMemcpyHtoDAsync_v2_params parameters{dstDevice, srcHost, ByteCount, hStream};
+  Traced call(CUPTI_DRIVER_TRACE_CBID_cuMemcpyHtoDAsync_v2, &parameters);
+  return copy(call, hStream, memory(dstDevice), srcHost, ByteCount, /*upload=*/true, Copy::kAsync);
 }
 
 CUresult cuMemcpyDtoHAsync(void* dstHost, CUdeviceptr srcDevice, std::size_t ByteCount,
                            CUstream hStream) {
-  Traced call(CUPTI_DRIVER_TRACE_CBID_cuMemcpyDtoHAsync_v2, nullptr);
-  std::memcpy(dstHost, memory(srcDevice), ByteCount);
-  return copy(call, hStream, ByteCount, /*upload=*/false);
+  const cuMemcpyDtoHAsync_v2_params parameters{dstHost, srcDevice, ByteCount, hStream};
+  Traced call(CUPTI_DRIVER_TRACE_CBID_cuMemcpyDtoHAsync_v2, &parameters);
+  return copy(call, hStream, dstHost, memory(srcDevice), ByteCount, /*upload=*/false, Copy::kAsync);
 }
 
 CUresult cuMemcpyDtoH(void* dstHost, CUdeviceptr srcDevice, std::size_t ByteCount) {
-  Traced call(CUPTI_DRIVER_TRACE_CBID_cuMemcpyDtoH_v2, nullptr);
-  std::memcpy(dstHost, memory(srcDevice), ByteCount);
-  return copy(call, nullptr, ByteCount, /*upload=*/false);
+  const cuMemcpyDtoH_v2_params parameters{dstHost, srcDevice, ByteCount};
+  Traced call(CUPTI_DRIVER_TRACE_CBID_cuMemcpyDtoH_v2, &parameters);
+  return copy(call, nullptr, dstHost, memory(srcDevice), ByteCount, /*upload=*/false,
+              Copy::kBlocking);
 }
 
 // NOLINTEND(readability-identifier-naming)
