@@ -28,6 +28,11 @@ constexpr std::size_t kMostUnhashed = 64;
 // larger buffer is watched only until it has been touched a few times.
 constexpr Int kSmallWatch = Int{256} << 10;
 constexpr Int kMostTouches = 3;
+// Hashing takes ten times as long as the copy. So once the bytes that go to or from a larger buffer
+// have been new a few times in a row, they are not hashed any more.
+constexpr Int kSmallCopy = Int{64} << 10;
+constexpr Int kMostChanges = 3;
+constexpr std::size_t kMostContents = 4096;
 constexpr std::size_t kPieceBytes = std::size_t{256} << 10;  // it stays in the cache
 
 // In an entry of pagemap.
@@ -119,6 +124,9 @@ void HostMemory::look(ThreadLog& log) {
 // Through the kernel, which refuses an address that is not the host's where a plain read would
 // crash.
 void HostMemory::hash(const Hashed& range, ThreadLog& log) {
+  if (contents_.size() == kMostContents) contents_.clear();
+  Contents& contents = contents_[{range.on_device, range.bytes}];
+  if (range.bytes > kSmallCopy && contents.changes >= kMostChanges) return;
   XXH3_state_t state;
   XXH3_INITSTATE(&state);
   XXH3_64bits_reset_withSeed(&state, key_);
@@ -130,7 +138,9 @@ void HostMemory::hash(const Hashed& range, ThreadLog& log) {
     XXH3_64bits_update(&state, piece_.data(), size);
     done += static_cast<Int>(size);
   }
-  log.add(HashRow{0, range.correlation, std::bit_cast<Int>(XXH3_64bits_digest(&state))});
+  const auto digest = std::bit_cast<Int>(XXH3_64bits_digest(&state));
+  contents = {digest, digest == contents.hash ? 0 : contents.changes + 1};
+  log.add(HashRow{0, range.correlation, digest});
 }
 
 // After our own reading, which brings in the pages around it too.
@@ -149,9 +159,10 @@ void HostMemory::issued(const Issue& issue, ThreadLog& log) {
     const std::optional<AllocationRow> allocation = memory_.find(operand.address);
     // Reading managed memory would move its pages.
     if (allocation && allocation->memory != MemoryKind::kPinned) continue;
-    const Hashed range{issue.correlation, operand.address, operand.bytes};
     const bool is_source = operand.role == Role::kSource;
     if (one_copy && (is_source ? issue.uploads : issue.downloads)) {
+      const Hashed range{issue.correlation, operand.address, operand.bytes,
+                         issue.operands[is_source ? 1 : 0].address};
       // A download to pageable memory has ended when its call returns.
       if (is_source || !allocation) {
         look(log);

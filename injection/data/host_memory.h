@@ -54,6 +54,11 @@ class HostMemory {
     std::uint32_t correlation = 0;
     Int address = 0;
     Int bytes = 0;
+    Int on_device = 0;  // the copy's other end
+  };
+  struct Contents {
+    Int hash = 0;
+    Int changes = 0;  // in a row
   };
 
   bool is_shared_mapping(const AllocationRow& allocation);
@@ -72,6 +77,7 @@ class HostMemory {
   std::list<Watch> watches_;      // the one that was used last comes first
   std::map<Int, bool> mappings_;  // whether an allocation can be watched, by its address
   std::vector<Hashed> unhashed_;
+  std::map<std::pair<Int, Int>, Contents> contents_;  // by address on the device, and size
   std::vector<char> piece_;
   Ns last_wait_ = 0;
 };
