@@ -122,6 +122,15 @@ struct Calibration {
   // mapped.
   Ns slowest_byte = 2;
 
+  // Data.
+
+  // A thread whose calls follow each other within this has no time to work on a buffer.
+  Ns back_to_back = 25 * kMicrosecond;
+  // A chain is worth a stream if it has this much work for each event that it would wait for,
+  Ns branch_work = 20 * kMicrosecond;
+  // and if its kernels are on at most this share of the SMs, on average.
+  double branch_grid = 0.75;
+
   // Loops.
 
   // Two turns have one interval, which cannot be called regular.

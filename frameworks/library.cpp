@@ -48,6 +48,15 @@ bool is_communication_kernel(std::string_view name) {
   });
 }
 
+std::string_view operand_letters(std::string_view kernel) {
+  for (const Library& library : known_libraries()) {
+    for (const auto& [part, letters] : library.kernel_operands) {
+      if (kernel.find(part) != std::string_view::npos) return letters;
+    }
+  }
+  return {};
+}
+
 bool is_backward_operator(std::string_view name) {
   return std::ranges::any_of(known_libraries(), [&](const Library& library) {
     return !library.backward_operator.empty() && name.starts_with(library.backward_operator);

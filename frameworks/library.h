@@ -30,6 +30,9 @@ enum class Remedy : std::uint8_t {
   kLoadDataFaster,
   kRaisePriority,
   kPackCopies,
+  kBranchOnSideStreams,
+  kOrderStreams,
+  kSecondHostBuffer,
 };
 
 struct Library {
@@ -60,6 +63,10 @@ struct Library {
   std::string_view loader_range{};
   // How the names of its communication kernels begin.
   Texts communication_kernels{};
+  // For kernels that take their pointers in a struct: a part of the name, and a letter for each
+  // address in the last parameter that has any. It is read (r), written anew (w), or either (?). The
+  // last letter stands for all the rest, and `=` is `?` unless an earlier letter had that address.
+  std::vector<std::pair<std::string_view, std::string_view>> kernel_operands{};
 
   // The Python function in which its own profiler stops, and what that means for a recording.
   struct Profiler {
@@ -76,6 +83,8 @@ struct Library {
 std::span<const Library> known_libraries();
 
 bool is_communication_kernel(std::string_view name);
+// Empty if no library says.
+std::string_view operand_letters(std::string_view kernel);
 bool is_backward_operator(std::string_view name);
 bool is_loader_range(std::string_view name);
 

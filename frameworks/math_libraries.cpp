@@ -24,6 +24,7 @@ Library cublas() {
   library.fixes[{Remedy::kDropSync, Idiom::kNone}] =
       "keep the scalar on the GPU with cublasSetPointerMode(handle, CUBLAS_POINTER_MODE_DEVICE), "
       "and read it back only every few iterations";
+  library.kernel_operands = {{"nvjet_", "rrw="}};
   return library;
 }
 

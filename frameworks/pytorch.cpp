@@ -18,6 +18,12 @@ Library pytorch() {
       .backward_operator = "autograd::engine::evaluate_function",
       .step_ranges = {"ProfilerStep"},
       .loader_range = "DataLoader",
+      .kernel_operands = {{"at::native::vectorized_elementwise_kernel<", "wr"},
+                          {"at::native::unrolled_elementwise_kernel<", "wr"},
+                          {"at::native::elementwise_kernel<", "wr"},
+                          {"at::native::reduce_kernel<", "rw?"},
+                          {"::CatArrayBatchedCopy", "r"},
+                          {"pytorch_flash::flash_fwd_kernel<", "rrrw="}},
       // Its failing to get CUPTI cannot be seen, but it syncs the device when it stops.
       .profiler = {.file = "/torch/autograd/profiler.py",
                    .function = "__exit__",
@@ -37,8 +43,9 @@ Library pytorch() {
                  "a boolean mask makes the host wait for the result's size: use torch.where, "
                  "masked_fill or a multiplication"},
                 {{kDropSync, kTransfer},
-                 "pass non_blocking=True to .to() or .copy_(), with pinned memory; put off .cpu() "
-                 "until you need the data"},
+                 "put off .cpu() until you need the data; or copy into a pinned tensor with "
+                 "non_blocking=True, record an event, and read it a step later, after "
+                 "event.synchronize()"},
                 {{kKeepScalarOnDevice, kNone},
                  "pass the value as a Python number, or make the tensor on the GPU once; "
                  "torch.tensor(x, device=\"cuda\") and .to(\"cuda\") wait for the stream"},
@@ -50,10 +57,21 @@ Library pytorch() {
                  "with .to(device, non_blocking=True)"},
                 {{kPinDownload, kNone},
                  "copy into a tensor made with pin_memory=True, using .copy_(source, "
-                 "non_blocking=True) in place of .cpu()"},
+                 "non_blocking=True) in place of .cpu(), and synchronize the stream before you "
+                 "read it"},
                 {{kCopyOnSideStream, kNone},
-                 "prefetch the next batch inside `with torch.cuda.stream(side):`, and call "
-                 "wait_stream(side) before using it"},
+                 "prefetch the next tensor inside `with torch.cuda.stream(side):`; before using it, "
+                 "call current.wait_stream(side) and tensor.record_stream(current)"},
+                {{kBranchOnSideStreams, kNone},
+                 "run each chain inside `with torch.cuda.stream(side):` on a stream of its own. "
+                 "Call side.wait_stream(current) before it, current.wait_stream(side) once all are "
+                 "issued, and record_stream on each tensor that passes between two streams"},
+                {{kOrderStreams, kNone},
+                 "Keep the order of each such pair: call wait_stream on the second one's stream, "
+                 "and record_stream on the tensor"},
+                {{kSecondHostBuffer, kNone},
+                 "Take a new pinned tensor each time, as a DataLoader does: do not refill one that "
+                 "may still be uploading"},
                 {{kUseGraphs, kNone},
                  "use CUDA graphs: torch.compile(mode=\"reduce-overhead\") or torch.cuda.graph; or "
                  "a larger batch"},

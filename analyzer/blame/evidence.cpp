@@ -63,6 +63,13 @@ HeldThread held_thread(const Model& model, HostCallId id) {
   return held;
 }
 
+SiteId site_of(const Model& model, WorkId id) {
+  const Table<GraphNodeId, SiteId>& captured = model.trace().memory.node_sites;
+  const GraphNodeId node = model.program.op(id).graph_node;
+  if (node && !captured.empty() && captured[node]) return captured[node];
+  return model.program.label(model.program.calls[model.program.work[id].call]).site;
+}
+
 std::string_view call_name(const Model& model, HostCallId id) {
   const HostCall& call = model.program.calls[id];
   const Site* site = site_of(model, call);

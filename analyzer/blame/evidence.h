@@ -75,6 +75,8 @@ CallFact call_fact(const Model& model, HostCallId id);
 HeldWork held_work(const Model& model, WorkId id);
 HeldThread held_thread(const Model& model, HostCallId id);
 
+// Where it was launched; for a node of a graph, where that was captured or added.
+SiteId site_of(const Model& model, WorkId id);
 // The name that the user wrote, where the stack shows it: `cudaFree`, not `cuMemFree_v2`.
 std::string_view call_name(const Model& model, HostCallId id);
 // A kernel's name without namespaces, template arguments and parameters.

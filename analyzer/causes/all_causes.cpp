@@ -7,12 +7,12 @@ namespace streamcheck {
 extern const Cause kNullStreamUse, kPageableMemory, kBlockingCopy, kAllocInLoop, kPinningInLoop,
     kPoolRelease, kHostSync, kEventWait, kSingleStream, kShortKernels, kLazyLoading, kStackGrowth,
     kSharedConnection, kLaunchQueueFull, kHostCallback, kLaunchBlocking, kSlowCall, kHostWork,
-    kStreamPriority, kNoFreeSm, kFragmentedCopy, kGraphRebuild, kManagedMemory;
+    kStreamPriority, kNoFreeSm, kFragmentedCopy, kGraphRebuild, kManagedMemory, kRedundantCopy;
 
 std::span<const Cause* const> all_causes() {
   // Of findings that gain the same, the earlier one here is listed first.
   static constexpr std::array kAll{
-      &kNullStreamUse,  &kPageableMemory, &kBlockingCopy,     &kAllocInLoop,     &kPinningInLoop,
+      &kNullStreamUse, &kRedundantCopy, &kPageableMemory, &kBlockingCopy,     &kAllocInLoop,     &kPinningInLoop,
       &kPoolRelease,    &kHostSync,       &kEventWait,        &kSingleStream,    &kShortKernels,
       &kLazyLoading,    &kStackGrowth,    &kSharedConnection, &kLaunchQueueFull, &kHostCallback,
       &kLaunchBlocking, &kStreamPriority, &kNoFreeSm,         &kFragmentedCopy,  &kGraphRebuild,

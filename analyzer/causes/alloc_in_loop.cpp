@@ -61,6 +61,6 @@ extern const Cause kAllocInLoop{.name = "alloc-in-loop",
                                 .recurrence = Recurrence::kIfRepeatedAfterWarmUp,
                                 .find = find,
                                 .advise = advise,
-                                .once = Once::kFixed};
+                                .once = Once::kFixed, .removes_order = true};
 
 }  // namespace streamcheck

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "analyzer/blame/evidence.h"
+#include "analyzer/blame/safety.h"
 #include "analyzer/graph/edits.h"
 #include "analyzer/loops/loops.h"
 #include "analyzer/model/model.h"
@@ -24,6 +25,7 @@ struct Suspect {
   Ns cost = 0;
   // Set for a call that changes along with another suspect, and is not counted or shown itself.
   HostCallId part_of{};
+  SiteId site{};  // set if the line to change is not that of the call
 };
 
 // A finding's suspects, for Cause::advise.
@@ -34,6 +36,7 @@ struct Case {
   Int calls = 0;               // how many suspects there are
   Ns cost = 0;                 // of them all
   const Loop* loop = nullptr;  // in which they recur, if any
+  const Assessment* assessment = nullptr;  // for a cause that removes an order
 
   const HostCall& call() const { return model.program.calls[worst]; }
   const Edit& edit() const {
@@ -45,7 +48,13 @@ struct Advice {
   Remark headline{};  // stands alone
   std::vector<Fact> evidence{};
   std::string fix{};
-  std::string check{};       // what to make sure of first
+  // What to make sure of first. Where the fix removes an order, this is for when its safety is not
+  // known, and `caveat` is added in any case.
+  std::string check{};
+  std::string_view caveat{};
+  // The fix is worded with these. Any other that a conflict needs is added to it.
+  std::vector<Guard> guards{};
+  Remark doubt{};  // set if the cause knows of a reason why the fix may not be safe
   bool inferred = false;     // from timing, where another trace could have shown it directly
   bool upper_bound = false;  // the edit removes more than a real fix can
   std::string_view after{};  // a cause whose fix has to be made before this one can be
@@ -87,6 +96,9 @@ struct Cause {
   bool is_rewrite = false;
   // Where that cause is found in the same loop, a small finding of this one is more of the same.
   std::string_view small_part_of{};
+  bool removes_order = false;
+  // The same cause with another fix, which is priced and listed by itself.
+  const Cause* other_form = nullptr;
 };
 
 std::span<const Cause* const> all_causes();

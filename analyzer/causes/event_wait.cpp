@@ -86,6 +86,7 @@ std::vector<Suspect> find(const Model& model) {
       const Ns cost = std::max<Ns>(0, program.work[awaited].end - call.start);
       if (!earlier || program.op(earlier).kind != OpKind::kKernel) {
         waits.push_back({wait, Change::kRemoved, cost});
+        if (model.data.known) waits.push_back({id, Change::kSecondBuffer, 0, wait});
         continue;
       }
       late_records.push_back({record, Change::kNone, cost});
@@ -99,7 +100,7 @@ std::vector<Suspect> find(const Model& model) {
   }
   // The wait in the other direction hands the buffer back, and stays.
   std::ranges::copy_if(waits, std::back_inserter(late_records), [&](const Suspect& suspect) {
-    const HostCall& wait = program.calls[suspect.call];
+    const HostCall& wait = program.calls[suspect.part_of ? suspect.part_of : suspect.call];
     return !late_pairs.contains({program.calls[wait.other].stream, wait.stream});
   });
   std::ranges::sort(late_records, {}, &Suspect::call);
@@ -135,7 +136,8 @@ Advice advise(const Case& found) {
                                  "run together.",
                                  {call_fact(found.model, found.worst),
                                   stream_fact(found.model.trace(), found.call().stream)}}},
-      .fix =
+      .fix = found.assessment->safety == Safety::kNoConflictSeen ? "drop the wait"
+             : found.assessment->safety == Safety::kNeeded ? "wait only for the work whose data is needed" :
           "wait only for the work whose data is needed; a second buffer lets one stream run a step "
           "ahead",
       .check =
@@ -151,7 +153,6 @@ std::string_view lacks(const Model& model) {
 
 }  // namespace
 
-extern const Cause kEventWait{
-    "event-wait", Grouping::kByLine, Recurrence::kIfRepeated, find, advise, lacks};
+extern const Cause kEventWait{.name = "event-wait", .grouping = Grouping::kByLine, .recurrence = Recurrence::kIfRepeated, .find = find, .advise = advise, .lacks = lacks, .removes_order = true};
 
 }  // namespace streamcheck

@@ -22,15 +22,14 @@ Advice advise(const Case& found) {
       .evidence = std::move(evidence),
       .fix =
           "have the host function only wake a worker thread, or let that thread wait on an event",
-      .check =
-          "later work in the stream must not need the function's result, and the CPU still has "
-          "that work to do",
+      .check = "later work in the stream must not need the function's result",
+      .caveat = "the CPU still has the function's work to do",
+      .doubt = {"a recording does not see what a host function reads and writes"},
       .inferred = true};
 }
 
 }  // namespace
 
-extern const Cause kHostCallback{"host-callback", Grouping::kByLine, Recurrence::kIfRepeated, find,
-                                 advise};
+extern const Cause kHostCallback{.name = "host-callback", .grouping = Grouping::kByLine, .recurrence = Recurrence::kIfRepeated, .find = find, .advise = advise, .removes_order = true};
 
 }  // namespace streamcheck

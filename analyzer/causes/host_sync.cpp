@@ -61,6 +61,56 @@ void narrow_wide_syncs(const Model& model, std::vector<Suspect>& suspects) {
   }
 }
 
+// The last result that the host reads, or may read, after each sync. With no addresses to go by,
+// that is any download since the thread's last sync.
+std::map<HostCallId, HostUse> results_read(const Model& model) {
+  const Program& program = model.program;
+  std::map<HostCallId, HostUse> results;
+  for (const HostUse& use : program.host_uses) {
+    if (use.writes || program.calls[use.after].stall != Reason::kSync) continue;
+    HostUse& last = results.try_emplace(use.after, use).first->second;
+    if (std::pair(use.binds(), use.work) > std::pair(last.binds(), last.work)) last = use;
+  }
+  if (model.data.known) return results;
+  Table<ThreadId, WorkId> downloads(model.trace().threads.size());
+  for (const HostCallId id : program.calls.ids()) {
+    const HostCall& call = program.calls[id];
+    const Operation* op = program.sole_op(call);
+    if (!call.thread) continue;
+    if (op != nullptr && op->direction == Direction::kDownload && call.kind == CallKind::kCopyAsync)
+      downloads[call.thread] = call.first_work;
+    if (call.stall == Reason::kSync && downloads[call.thread])
+      results[id] = {.after = id, .work = std::exchange(downloads[call.thread], {})};
+  }
+  return results;
+}
+
+// A sync whose result the host reads cannot just go. It can wait for less; or the host can take a
+// download later, or do without it. What a kernel writes to the host's memory has to be waited for.
+void keep_results(const Model& model, std::vector<Suspect>& suspects) {
+  const Program& program = model.program;
+  const std::map<HostCallId, HostUse> results = results_read(model);
+  std::set<HostCallId> stay;
+  for (Suspect& suspect : suspects) {
+    const auto result = results.find(suspect.call);
+    if (result == results.end() || has(suspect.edit.changes, Change::kWaitsForOneCall)) continue;
+    const HostUse& use = result->second;
+    const Work& read = program.work[use.work];
+    const WorkId awaited = model.observed.calls.get(suspect.call).work;
+    if (use.binds() && awaited && program.work[awaited].call != read.call &&
+        program.work[awaited].end - read.end > model.calibration().slow_call) {
+      suspect.edit = Edit::wait_only_for(read.call);
+    } else if (use.binds() && (program.op(use.work).shape || program.op(use.work).graph_node)) {
+      stay.insert(suspect.call);
+    } else {
+      suspect.edit = suspect.edit.changes | Change::kReadLater;
+      const auto copy = std::ranges::lower_bound(suspects, read.call, {}, &Suspect::call);
+      if (use.binds() && copy->part_of == suspect.call) copy->edit = Change::kRemoved;
+    }
+  }
+  std::erase_if(suspects, [&](const Suspect& one) { return stay.contains(one.part_of ? one.part_of : one.call); });
+}
+
 std::vector<Suspect> find(const Model& model) {
   const Program& program = model.program;
   Table<ThreadId, bool> issues_work(model.trace().threads.size());
@@ -91,10 +141,28 @@ std::vector<Suspect> find(const Model& model) {
   }
   std::ranges::sort(suspects, {}, &Suspect::call);
   narrow_wide_syncs(model, suspects);
+  keep_results(model, suspects);
   return suspects;
 }
 
+HostCallId last_issue(const Program& program, const HostCall& sync) {
+  HostCallId id = sync.previous;
+  while (id && program.calls[id].work_count == 0) id = program.calls[id].previous;
+  return id;
+}
+
 Advice advise_narrowing(const Case& found) {
+  const Model& model = found.model;
+  const HostCall& needed = model.program.calls[found.edit().target];
+  if (found.edit().target != last_issue(model.program, found.call())) {
+    return {.headline = {"{} for more than the result that the host reads",
+                         {count_text(found.calls, "sync waited", "syncs waited")}},
+            .evidence = {held_thread(model, found.worst),
+                         Remark{"The host then reads only what {} wrote.",
+                                {work_fact(model, WorkId(needed.first_work.value + needed.work_count - 1))}}},
+            .fix = "record an event right after that, and wait for this event only, with cudaEventSynchronize",
+            .check = "neither the host nor another stream may need the later work's result"};
+  }
   return {.headline = {"{} also waited for another thread's work",
                        {count_text(found.calls, "device sync")}},
           .evidence = {held_thread(found.model, found.worst)},
@@ -113,20 +181,30 @@ Advice advise(const Case& found) {
       .check =
           "neither the host nor another stream may need that work's result before the next sync"};
   const char* what = is_query(found.call().kind) ? "polling loop" : "sync";
-  if (!copy) {
-    advice.fix = fix_text(found, Remedy::kDropSync,
-                          "drop the sync, or move it to where the host needs the result; order "
-                          "streams with cudaStreamWaitEvent");
-  } else if (is_scalar_upload(model, model.program.op(model.program.calls[copy].first_work))) {
+  const bool reads = has(found.edit().changes, Change::kReadLater);
+  const Safety safety = found.assessment->safety;
+  if (reads) advice.guards = {Guard::kHostWait};
+  if (reads && !model.data.known)
+    advice.doubt = {"the trace has no addresses, and a sync that follows a download is presumed needed"};
+  if (!reads) advice.caveat = "if the sync serves a timer, time with events, and read those after the loop";
+  if (copy && is_scalar_upload(model, model.program.op(model.program.calls[copy].first_work))) {
     what = "tiny synchronous upload";
     advice.fix = fix_text(found, Remedy::kKeepScalarOnDevice,
                           "pass the value as an argument of the kernel, or drop the sync: an "
                           "upload this small has read its source when the call returns");
-  } else {
-    what = "readback";
+  } else if (!reads) {
     advice.fix = fix_text(found, Remedy::kDropSync,
-                          "keep the result on the GPU, or read it back into pinned memory and look "
-                          "at it a step later");
+                          safety != Safety::kUnknown ? "drop the sync" :
+                          "drop the sync, or move it to where the host needs the result; order "
+                          "streams with cudaStreamWaitEvent");
+  } else {
+    if (copy) what = "readback";
+    const bool needless_download = copy && has(std::ranges::lower_bound(found.suspects, copy, {}, &Suspect::call)->edit.changes, Change::kRemoved);
+    advice.fix = fix_text(found, Remedy::kDropSync, needless_download ?
+                          "the sync cannot just go. Keep the value on the GPU, and let the next kernel decide from "
+                          "it there; if the host only reports it, read it every Nth step, or a step later" :
+                          "read the result a step later: download to two pinned buffers in turn, record an event after "
+                          "each download, and wait for the event of the step before in place of this sync");
   }
   advice.headline = {"{} kept the host from issuing more work", {count_text(found.calls, what)}};
   if (found.call().sparse_polls) {
@@ -145,7 +223,6 @@ std::string_view lacks(const Model& model) {
 
 }  // namespace
 
-extern const Cause kHostSync{"host-sync", Grouping::kByLine, Recurrence::kIfRepeated, find, advise,
-                             lacks};
+extern const Cause kHostSync{.name = "host-sync", .grouping = Grouping::kByLine, .recurrence = Recurrence::kIfRepeated, .find = find, .advise = advise, .lacks = lacks, .removes_order = true};
 
 }  // namespace streamcheck

@@ -22,7 +22,6 @@ Advice advise(const Case& found) {
 
 }  // namespace
 
-extern const Cause kLaunchBlocking{"launch-blocking", Grouping::kWhole, Recurrence::kAlways, find,
-                                   advise};
+extern const Cause kLaunchBlocking{.name = "launch-blocking", .grouping = Grouping::kWhole, .recurrence = Recurrence::kAlways, .find = find, .advise = advise, .removes_order = true};
 
 }  // namespace streamcheck

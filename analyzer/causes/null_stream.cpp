@@ -78,7 +78,6 @@ std::string_view lacks(const Model& model) {
 
 }  // namespace
 
-extern const Cause kNullStreamUse{
-    "null-stream", Grouping::kByLine, Recurrence::kIfRepeated, find, advise, lacks};
+extern const Cause kNullStreamUse{.name = "null-stream", .grouping = Grouping::kByLine, .recurrence = Recurrence::kIfRepeated, .find = find, .advise = advise, .lacks = lacks, .removes_order = true};
 
 }  // namespace streamcheck

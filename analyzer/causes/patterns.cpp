@@ -39,6 +39,25 @@ class StreamSharing {
   Int chance_returns_ = 0;
 };
 
+// A backward pass and a collective use the streams of the thread that asked for them.
+Table<ThreadId, bool> tied_threads(const Model& model) {
+  const Program& program = model.program;
+  Table<ThreadId, bool> helpers;
+  for (const Thread& thread : model.trace().threads) helpers.add(thread.backward);
+  for (const Work& work : program.work) {
+    const ShapeId shape = model.trace().ops[work.op].shape;
+    const ThreadId thread = program.calls[work.call].thread;
+    if (thread && shape && model.trace().shapes[shape].communication) helpers[thread] = true;
+  }
+  Table<ThreadId, bool> tied = helpers;
+  for (const auto& [later, earlier] : program.handoffs) {
+    const ThreadId a = program.calls[later].thread;
+    const ThreadId b = program.calls[earlier].thread;
+    if (a && b && (helpers[a] || helpers[b])) tied[a] = tied[b] = true;
+  }
+  return tied;
+}
+
 }  // namespace
 
 bool serves_handle(const Model& model, const HostCall& call) {
@@ -114,6 +133,11 @@ bool is_scalar_upload(const Model& model, const Operation& copy) {
   return copy.direction == Direction::kUpload && copy.bytes <= model.calibration().scalar_bytes;
 }
 
+const Repeat* repeat_of(const Model& model, WorkId upload) {
+  const auto found = std::ranges::lower_bound(model.data.repeats, upload, {}, &Repeat::upload);
+  return found != model.data.repeats.end() && found->upload == upload ? &*found : nullptr;
+}
+
 std::vector<HostCallId> graph_building_calls(const Model& model) {
   struct Builder {
     bool capturing = false;
@@ -165,8 +189,9 @@ HostCallId copy_completed_by(const Model& model, const HostCall& sync) {
 
 std::vector<Suspect> threads_sharing_a_stream(const Model& model, bool legacy) {
   const Program& program = model.program;
+  const Table<ThreadId, bool> tied = tied_threads(model);
   const auto eligible = [&](const HostCall& call) {
-    return call.label && call.stream && !model.trace().threads[call.thread].backward &&
+    return call.label && call.stream && !tied[call.thread] &&
            (model.trace().streams[call.stream].kind == StreamKind::kLegacy) == legacy;
   };
   Table<StreamId, StreamSharing> sharing(model.trace().streams.size());

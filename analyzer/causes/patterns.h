@@ -44,6 +44,9 @@ std::vector<Suspect> stalled_calls(const Model& model, Reason stall, Change chan
 // The fix in the terms of the framework that the worst call went through, if it has its own.
 std::string fix_text(const Case& found, Remedy remedy, std::string_view in_cuda_terms);
 
+// Adds to the fix what keeps the orders that are needed, and words the check by what is known.
+void make_safe(const Case& found, Assessment& assessment, Advice& advice);
+
 // The work that waited longest for this reason, because of one of the case's calls; else none.
 WorkId most_delayed(const Case& found, Reason reason);
 
@@ -59,6 +62,9 @@ bool is_readback(const Model& model, const Operation& copy);
 // An upload of a value or two.
 bool is_scalar_upload(const Model& model, const Operation& copy);
 
+// Null unless this upload brings what the GPU has already.
+const Repeat* repeat_of(const Model& model, WorkId upload);
+
 // The calls that capture, update and destroy graphs, and instantiate what was just captured.
 std::vector<HostCallId> graph_building_calls(const Model& model);
 
@@ -66,7 +72,8 @@ std::vector<HostCallId> graph_building_calls(const Model& model);
 HostCallId copy_completed_by(const Model& model, const HostCall& sync);
 
 // Gives a stream of its own to each thread that queues on a stream together with others. Threads
-// that hand work to each other, like PyTorch's main and backward threads, do not count.
+// that hand work to each other do not count. A framework's backward thread, one that launches
+// collectives, and those that they work for, always stay together.
 std::vector<Suspect> threads_sharing_a_stream(const Model& model, bool legacy);
 Int thread_count(const Case& found);
 

@@ -24,6 +24,6 @@ extern const Cause kPinningInLoop{.name = "pinning-in-loop",
                                   .recurrence = Recurrence::kIfRepeatedAfterWarmUp,
                                   .find = find,
                                   .advise = advise,
-                                  .once = Once::kFixed};
+                                  .once = Once::kFixed, .removes_order = true};
 
 }  // namespace streamcheck

@@ -58,6 +58,7 @@ std::vector<Suspect> find(const Model& model) {
     HostCallId& download = downloads[call.stream];
     if (call.work_count > 0) download = {};
     if (const Operation* op = model.program.sole_op(call); is_slice(model, op)) {
+      if (repeat_of(model, call.first_work) != nullptr) continue;  // it need not be made at all
       suspects.push_back({id, Change::kCopyStream, model.program.work[call.first_work].length()});
       if (op->direction == Direction::kDownload) download = id;
     } else if (call.kind == CallKind::kEventRecord && download) {
@@ -85,15 +86,14 @@ Advice advise(const Case& found) {
                           {stream, duration_text(found.cost)}},
                    held_work(model, found.call().first_work)},
       .fix = fix_text(found, Remedy::kCopyOnSideStream,
-                      "deal the slices out to three or more streams, each with its upload, kernel "
-                      "and download"),
-      .check =
-          "the slices must be independent, and each one in flight needs device buffers of its own"};
+                      "issue the uploads on a stream of their own, and the downloads on another. With "
+                      "events, make each kernel wait for its upload, and each download for its kernel"),
+      .check = "each slice in flight needs device buffers of its own"};
 }
 
 }  // namespace
 
-extern const Cause kSingleStream{"single-stream", Grouping::kWhole, Recurrence::kAlways, find,
-                                 advise};
+extern const Cause kIndependentWork;
+extern const Cause kSingleStream{.name = "single-stream", .grouping = Grouping::kWhole, .recurrence = Recurrence::kAlways, .find = find, .advise = advise, .removes_order = true, .other_form = &kIndependentWork};
 
 }  // namespace streamcheck

@@ -159,7 +159,10 @@ void drop_unseen_waits(const Model& model, std::vector<Suspect>& suspects) {
 
 std::vector<SharedCandidate> find_candidates(const Model& model, const Loops& loops) {
   const Recurrences recurrences(model, loops);
-  const std::span causes = all_causes();
+  std::vector<const Cause*> causes;
+  for (const Cause* cause : all_causes()) {
+    for (; cause != nullptr; cause = cause->other_form) causes.push_back(cause);
+  }
   std::vector<std::vector<Candidate>> sorted(causes.size());
   parallel_for(causes.size(), [&](std::size_t i) {
     std::vector<Suspect> suspects = causes[i]->find(model);

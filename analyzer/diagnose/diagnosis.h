@@ -49,6 +49,7 @@ struct SiteUse {
 struct Finding {
   std::string_view cause{};
   Advice advice{};
+  std::optional<Assessment> assessment{};  // if the fix removes an order
   PhaseId phase{};  // the loop in which it recurs, if any
   Int every = 0;    // set if it comes only in every so many steps
   bool paid_once = false;
@@ -81,8 +82,8 @@ struct Finding {
   }
 };
 
-// Fills in all but the gains.
-Finding describe(const Model& model, const Loops& loops, const Candidate& candidate);
+// Fills in all but the gains. `listed` are all the fixes that the report has.
+Finding describe(const Model& model, const Loops& loops, const Candidate& candidate, const Fixes& listed);
 
 struct NotChecked {
   std::string_view cause;

@@ -4,6 +4,8 @@
 #include <map>
 #include <tuple>
 
+#include "analyzer/causes/patterns.h"
+
 namespace streamcheck {
 namespace {
 
@@ -39,16 +41,28 @@ Int period_in_steps(const Model& model, const Loop& loop, const Candidate& candi
   return period_of(costly, model.calibration());
 }
 
+Assessment assess_among(const Model& model, const Candidate& candidate, Fixes listed) {
+  const auto edits = [&](const Fixes& fixes) {
+    return edits_of(fixes, HostCallId(0), model.data.known ? model.program.calls.size() : 0);
+  };
+  std::erase_if(listed, [](const Candidate* fix) { return !fix->cause->removes_order; });
+  if (listed.size() == 1) return assess(model, edits(listed), nullptr, nullptr);
+  const Edits all = edits(listed);
+  std::erase(listed, &candidate);
+  const Edits others = edits(listed);
+  return assess(model, edits({&candidate}), &others, &all);
+}
+
 }  // namespace
 
-Finding describe(const Model& model, const Loops& loops, const Candidate& candidate) {
+Finding describe(const Model& model, const Loops& loops, const Candidate& candidate, const Fixes& listed) {
   const Loop* loop = candidate.phase ? &*loops.phases[candidate.phase].loop : nullptr;
   const HostCallId warm_up_end = loop != nullptr ? loop->steady_first() : HostCallId(0);
   Case found{.model = model, .suspects = candidate.suspects, .worst = {}, .loop = loop};
   std::map<SiteId, SiteUse> sites;
   const Table<SiteId, SiteId> first_alike = sites_by_line(model.trace());
   const auto site_id = [&](const Suspect& suspect) {
-    const SiteId site = model.program.label(model.program.calls[suspect.call]).site;
+    const SiteId site = suspect.site ? suspect.site : model.program.label(model.program.calls[suspect.call]).site;
     return site ? first_alike[site] : site;
   };
   for (const Suspect& suspect : candidate.suspects) {
@@ -78,7 +92,10 @@ Finding describe(const Model& model, const Loops& loops, const Candidate& candid
   }
   std::erase_if(finding.sites, [](const SiteUse& use) { return !use.site; });
   finding.worst = found.worst;
+  if (candidate.cause->removes_order)
+    found.assessment = &finding.assessment.emplace(assess_among(model, candidate, listed));
   finding.advice = candidate.cause->advise(found);
+  if (finding.assessment) make_safe(found, *finding.assessment, finding.advice);
   return finding;
 }
 

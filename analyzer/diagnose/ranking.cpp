@@ -149,8 +149,7 @@ class Ranking {
   // That the fix can be made as it is priced.
   double chance_of(const Candidate& fix) const {
     const auto defers_result = [&](const Suspect& suspect) {
-      return suspect.part_of && model_.program.calls[suspect.part_of].stall == Reason::kSync &&
-             model_.program.calls[suspect.call].work_count > 0;
+      return has(suspect.edit.changes, Change::kReadLater);
     };
     // A pageable copy holds its thread on any stream, so it overlaps only what was issued before.
     const auto moves_pageable = [&](const Suspect& suspect) {
@@ -223,7 +222,7 @@ class Ranking {
                          [&](const Candidate* fix) { return is_worth_listing(fix); });
     sort_by_value(listed);
     for (const Candidate* fix : listed) {
-      Finding finding = describe(model_, result_.loops, *fix);
+      Finding finding = describe(model_, result_.loops, *fix, listed);
       finding.fix = candidates_.at(fix);
       finding.is_set_up = is_set_up(fix);
       finding.alone = alone(fix);

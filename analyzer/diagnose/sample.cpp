@@ -63,6 +63,16 @@ Model excerpt(const Model& model, HostCallId first, std::size_t count) {
     if (const auto callback = whole.callbacks.find(id); callback != whole.callbacks.end())
       program.callbacks[call_id(id)] = callback->second;
     program.add_overheads(program.calls.add(call), whole.overheads(id));
+    for (Hazard hazard : whole.hazards_of(whole.calls[id])) {
+      hazard.later = work_id(hazard.later);
+      hazard.earlier = work_id(hazard.earlier);
+      if (hazard.earlier) program.hazards.push_back(hazard);
+    }
+    for (HostUse use : whole.uses_after(id)) {
+      use.after = use.earliest = call_id(id);
+      use.work = work_id(use.work);
+      if (use.work) program.host_uses.push_back(use);
+    }
   }
   for (auto edge = std::ranges::lower_bound(whole.graph_edges, std::pair(work_id.first, WorkId(0)));
        edge != whole.graph_edges.end() && edge->first < work_id.end; ++edge) {

@@ -11,6 +11,12 @@ void Edits::add(HostCallId call, const Edit& edit) {
   if (has(edit.changes, Change::kCostsMore)) prices_[call] += edit.time;
 }
 
+bool has_second_buffer(const Program& program, const Edits& edits, const Hazard& hazard) {
+  return hazard.kind == Hazard::Kind::kOverwrite &&
+         (has(edits[program.work[hazard.later].call], Change::kSecondBuffer | Change::kCopyStream) ||
+          has(edits[program.work[hazard.earlier].call], Change::kCopyStream));
+}
+
 Wait wait_after(const Program& program, const HostCall& call, Change changes) {
   if (has(changes, Change::kRemoved | Change::kNoWait | Change::kWaitMoved)) return Wait::kNothing;
   if (call.stall != Reason::kBlockingCopy && call.stall != Reason::kPageable) return call.wait;

@@ -32,11 +32,15 @@ enum class Change : std::uint32_t {
   kOffThread = 1 << 15,
   // With kRemoved: the thread may have been doing work of its own all through the call.
   kKeepsItsTime = 1 << 16,
+  kBranched = 1 << 17,       // it goes to the stream of its work's branch
+  kGraphBranched = 1 << 18,  // each node of its graph follows only the one before in its branch
+  kSecondBuffer = 1 << 19,   // its work has a buffer that nothing is still reading
+  kReadLater = 1 << 20,      // the host reads what it waited for only when that is long done
   // These come with an operand: see Edit.
-  kWaitsForOneCall = 1 << 17,
-  kWaitMoved = 1 << 18,
-  kWorkTakes = 1 << 19,
-  kCostsMore = 1 << 20,
+  kWaitsForOneCall = 1 << 21,
+  kWaitMoved = 1 << 22,
+  kWorkTakes = 1 << 23,
+  kCostsMore = 1 << 24,
 };
 
 constexpr Change operator|(Change a, Change b) {
@@ -47,6 +51,12 @@ constexpr Change operator|(Change a, Change b) {
 constexpr bool has(Change changes, Change wanted) {
   return (static_cast<std::uint32_t>(changes) & static_cast<std::uint32_t>(wanted)) != 0;
 }
+
+// The changes after which some work or the host may no longer wait for what it did.
+inline constexpr Change kLoosening = Change::kRemoved | Change::kNoWait | Change::kNoBarrier |
+                                     Change::kOwnStream | Change::kCopyStream | Change::kPinned |
+                                     Change::kAsync | Change::kBranched | Change::kGraphBranched |
+                                     Change::kWaitsForOneCall | Change::kWaitMoved;
 
 struct Edit {
   Change changes{};
@@ -99,6 +109,9 @@ class Edits {
   std::map<HostCallId, Ns> prices_;
   Change all_{};
 };
+
+// Whether the edits give the two sides of a hazard a buffer each.
+bool has_second_buffer(const Program& program, const Edits& edits, const Hazard& hazard);
 
 // What a call waits for once it is edited, unless it is kWaitsForOneCall.
 Wait wait_after(const Program& program, const HostCall& call, Change changes);

@@ -44,16 +44,20 @@ std::vector<HostCallId> issue_order(const Program& program, const Edits& edits) 
 
 class Graph::Wiring {
  public:
-  Wiring(Graph& graph, const Program& program, const Edits& edits, Estimate estimate)
+  Wiring(Graph& graph, const Program& program, const Edits& edits, Estimate estimate, Purpose purpose)
       : graph_(graph),
         program_(program),
         edits_(edits),
         estimate_(estimate),
+        purpose_(purpose),
+        keeps_data_order_(purpose == Purpose::kTiming && edits.any(kLoosening) &&
+                          program.trace->evidence.addresses),
         lanes_(*program.trace, graph.edges_),
         threads_(program.trace->threads.size()),
         return_of_(program.calls.size()),
         marker_of_(program.calls.size()),
-        node_of_(program.work.size()) {
+        node_of_(program.work.size()),
+        issued_(keeps_data_order_ ? program.calls.size() : 0) {
     if (edits_.any(Change::kAlternated)) order_ = issue_order(program_, edits_);
   }
 
@@ -69,6 +73,11 @@ class Graph::Wiring {
     NodeId last;
     StreamId last_own_stream;
     NodeId last_in_graph;
+  };
+  // Where a call's work went, and the end of it all.
+  struct Issued {
+    LaneId lane;
+    NodeId end;
   };
 
   // Takes the edges appended since the last node.
@@ -126,8 +135,51 @@ class Graph::Wiring {
         (wait != Wait::kNothing || (call.wait == Wait::kNothing && call.tail > 0))) {
       last = add_return(id, last, wait);
     }
+    if (keeps_data_order_) last = wait_for_results(id, last);
+    if (purpose_ == Purpose::kOrder) last = learn_from_query(id, last);
     return_of_[id] = last;
     if (call.thread) threads_[call.thread].last = last;
+  }
+
+  // The host still waits for what it reads next.
+  NodeId wait_for_results(HostCallId id, NodeId last) {
+    if (has(edits_[id], Change::kReadLater)) return last;
+    const std::size_t before = graph_.edges_.size();
+    for (const HostUse& use : program_.uses_after(id)) {
+      if (use.binds()) edge(node_of_[use.work], Reason::kSync);
+    }
+    if (graph_.edges_.size() == before) return last;
+    edge(last, Reason::kNone);
+    return add(graph_[last].kind == NodeKind::kCall ? NodeKind::kReturn : NodeKind::kJoin, id.value);
+  }
+
+  // As with an event for each hazard. A graph is waited for, and waits, as a whole.
+  void wait_for_data(HostCallId id, LaneId lane) {
+    const HostCall& call = program_.calls[id];
+    const auto kind_of = [&](const HostCall& one) { return program_.trace->streams[one.stream].kind; };
+    HostCallId last;
+    for (const Hazard& hazard : program_.hazards_of(call)) {
+      const HostCallId other = program_.work[hazard.earlier].call;
+      if (!hazard.binds() || issued_[other].lane == lane ||
+          has_second_buffer(program_, edits_, hazard) || std::exchange(last, other) == other)
+        continue;
+      // An event is no quicker than the barrier that it replaces.
+      const bool barrier = (kind_of(call) == StreamKind::kLegacy) !=
+                           (kind_of(program_.calls[other]) == StreamKind::kLegacy);
+      edge(issued_[other].end, barrier ? Reason::kBarrier : Reason::kEventWait);
+    }
+  }
+
+  NodeId learn_from_query(HostCallId id, NodeId last) {
+    const StreamId* stream = program_.finished_queries.find(id);
+    if (stream == nullptr) return last;
+    if (const HostCallId record = program_.calls[id].other) {
+      edge(marker_of_[record], Reason::kSync);
+    } else if (*stream) {
+      lanes_.drain(Lanes::main(*stream), Reason::kSync);
+    }
+    edge(last, Reason::kNone);
+    return add(NodeKind::kReturn, id.value);
   }
 
   NodeId add_return(HostCallId id, NodeId entry, Wait wait) {
@@ -183,8 +235,11 @@ class Graph::Wiring {
       }
     }
     if (has(changes, Change::kOwnStream))
-      return lanes_.beside(stream, Lanes::Side::kThread, call.thread);
-    if (!has(changes, Change::kCopyStream)) return Lanes::main(stream);
+      return lanes_.beside(stream, Lanes::Side::kThread, call.thread.value);
+    if (!has(changes, Change::kCopyStream)) {
+      const int branch = has(changes, Change::kBranched) ? program_.work[call.first_work].branch : 0;
+      return branch > 0 ? lanes_.beside(stream, Lanes::Side::kBranch, branch) : Lanes::main(stream);
+    }
     // An event moves only with the download that it follows.
     const bool upload =
         call.work_count > 0 && program_.op(call.first_work).direction == Direction::kUpload;
@@ -196,8 +251,10 @@ class Graph::Wiring {
     if (call.work_count == 0 && !is_marker(call.kind)) return;
     const Lanes::Action action{.lane = lane_of(id),
                                .barrier = !has(edits_[id], Change::kNoBarrier),
-                               .is_work = call.work_count > 0};
+                               .is_work = call.work_count > 0,
+                               .branched = has(edits_[id], Change::kBranched)};
     if (call.work_count == 0 || call.kind == CallKind::kGraphLaunch) {
+      if (keeps_data_order_ && call.work_count > 0) wait_for_data(id, action.lane);
       edge(issuer, Reason::kIssue);
       lanes_.before(action);
       if (call.kind == CallKind::kStreamWait && has(edits_[id], Change::kWaitsForOneCall)) {
@@ -207,7 +264,7 @@ class Graph::Wiring {
       }
       const bool is_callback = call.kind == CallKind::kHostFunction;
       marker_of_[id] = add(is_callback ? NodeKind::kCallback : NodeKind::kMarker, id.value);
-      lanes_.after(action, call.work_count == 0 ? marker_of_[id] : add_graph(id));
+      finish(id, action, call.work_count == 0 ? marker_of_[id] : add_graph(id));
       return;
     }
     for (const WorkId work : call.work()) {
@@ -215,10 +272,16 @@ class Graph::Wiring {
           has(edits_[id], Change::kPreloaded) ? Fence::kNone : program_.work[work].fence;
       if (fence != Fence::kNone)
         edge(join_device(id, fence == Fence::kAllStreams), Reason::kLazyLoad);
+      if (keeps_data_order_ && work == call.first_work) wait_for_data(id, action.lane);
       edge(issuer, Reason::kIssue);
       lanes_.before(action);
-      lanes_.after(action, add_work(work));
+      finish(id, action, add_work(work));
     }
+  }
+
+  void finish(HostCallId id, const Lanes::Action& action, NodeId end) {
+    lanes_.after(action, end);
+    if (keeps_data_order_) issued_[id] = {action.lane, end};
   }
 
   NodeId add_work(WorkId id) {
@@ -239,6 +302,7 @@ class Graph::Wiring {
 
   // Returns the join at the graph's end.
   NodeId add_graph(HostCallId id) {
+    if (has(edits_[id], Change::kGraphBranched)) return add_branches(id);
     const HostCall& call = program_.calls[id];
     auto next =
         std::ranges::lower_bound(program_.graph_edges, std::pair(call.first_work, WorkId(0)));
@@ -258,10 +322,29 @@ class Graph::Wiring {
     return add(NodeKind::kJoin, id.value);
   }
 
+  NodeId add_branches(HostCallId id) {
+    const HostCall& call = program_.calls[id];
+    std::span<const Hazard> hazards = program_.hazards_of(call);
+    std::map<int, NodeId> tails;
+    for (const WorkId work : call.work()) {
+      NodeId& tail = tails[program_.work[work].branch];
+      edge(tail ? tail : marker_of_[id], tail ? Reason::kGraphEdge : Reason::kStreamOrder);
+      for (; !hazards.empty() && hazards[0].later == work; hazards = hazards.subspan(1)) {
+        if (keeps_data_order_ && hazards[0].binds() && hazards[0].earlier >= call.first_work)
+          edge(node_of_[hazards[0].earlier], Reason::kGraphEdge);
+      }
+      tail = add_work(work);
+    }
+    for (const auto& [branch, tail] : tails) edge(tail, Reason::kNone);
+    return add(NodeKind::kJoin, id.value);
+  }
+
   Graph& graph_;
   const Program& program_;
   const Edits& edits_;
   Estimate estimate_;
+  Purpose purpose_;
+  bool keeps_data_order_;
   std::vector<HostCallId> order_;  // empty if it is that of the calls
   std::size_t next_ = 0;
   Lanes lanes_;
@@ -269,13 +352,14 @@ class Graph::Wiring {
   Table<HostCallId, NodeId> return_of_;
   Table<HostCallId, NodeId> marker_of_;
   Table<WorkId, NodeId> node_of_;
+  Table<HostCallId, Issued> issued_;
   std::map<LabelId, NodeId> last_off_thread_;
   std::multimap<HostCallId, NodeId> moved_waits_;  // by the call that has to wait
 };
 
-Graph::Graph(const Program& program, const Edits& edits, Estimate estimate)
+Graph::Graph(const Program& program, const Edits& edits, Estimate estimate, Purpose purpose)
     : likely_size_(3 * program.calls.size() + program.work.size()),
-      wiring_(std::make_unique<Wiring>(*this, program, edits, estimate)) {
+      wiring_(std::make_unique<Wiring>(*this, program, edits, estimate, purpose)) {
   subjects_.reserve(likely_size_);
   kinds_.reserve(likely_size_);
 }

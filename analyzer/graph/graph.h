@@ -42,10 +42,15 @@ struct Node {
   WorkId work() const { return WorkId(subject); }
 };
 
+// A graph for timing puts back each order that the data needs and the edits take away, so that every
+// price is that of a safe fix. A graph of the order has the edits as they are.
+enum class Purpose : std::uint8_t { kTiming, kOrder };
+
 class Graph {
  public:
   // The arguments must outlive it. It has no nodes yet.
-  Graph(const Program& program, const Edits& edits, Estimate estimate);
+  Graph(const Program& program, const Edits& edits, Estimate estimate,
+        Purpose purpose = Purpose::kTiming);
   ~Graph();
 
   // Wires one more call, and calls visit(NodeId, std::span<const Edge> inputs) for each of its

@@ -7,8 +7,8 @@ Lanes::Lanes(const Trace& trace, std::vector<Edge>& edges)
   for (const StreamId stream : trace.streams.ids()) lanes_.add({.stream = stream});
 }
 
-LaneId Lanes::beside(StreamId stream, Side side, ThreadId thread) {
-  LaneId& id = added_[{stream, side, thread}];
+LaneId Lanes::beside(StreamId stream, Side side, std::uint32_t number) {
+  LaneId& id = added_[{stream, side, number}];
   if (!id) id = lanes_.add({.stream = stream, .side = side});
   return id;
 }
@@ -34,10 +34,13 @@ void Lanes::before(const Action& action) {
   Lane& parent = lanes_[main(lane.stream)];
   if (lane.side == Side::kDownloads || lane.side == Side::kThread) {
     edge_once(parent.tail, lane.main_seen, Reason::kEventWait);
+  } else if (lane.side == Side::kBranch) {
+    edge_once(parent.fork, lane.main_seen, Reason::kEventWait);
   }
   std::erase_if(lane.sides, [&](LaneId id) {
     Lane& side = lanes_[id];
     if (side.side == Side::kDownloads && action.is_work) return false;
+    if (side.side == Side::kBranch && action.branched) return false;
     edge(side.tail, Reason::kEventWait);
     side.awaits_main = false;
     return true;
@@ -48,6 +51,7 @@ void Lanes::after(const Action& action, NodeId node) {
   Lane& lane = lanes_[action.lane];
   Shared& context = shared(lane);
   lane.tail = node;
+  if (!action.branched) lane.fork = node;
   if (!std::exchange(lane.awaits_join, true)) context.since_join.push_back(action.lane);
   if (kind(lane) == StreamKind::kLegacy && action.barrier) context.barrier = node;
   if (joins_legacy_stream(kind(lane)) && !std::exchange(lane.awaits_barrier, true)) {

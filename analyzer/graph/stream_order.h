@@ -19,14 +19,16 @@ class Lanes {
   // Edges are appended to `edges`, for the node that the caller adds next.
   Lanes(const Trace& trace, std::vector<Edge>& edges);
 
-  enum class Side : std::uint8_t { kNone, kThread, kUploads, kDownloads };
+  enum class Side : std::uint8_t { kNone, kThread, kUploads, kDownloads, kBranch };
   static LaneId main(StreamId stream) { return LaneId(stream.value); }
-  LaneId beside(StreamId stream, Side side, ThreadId thread = {});
+  // `number` is that of the thread or the branch.
+  LaneId beside(StreamId stream, Side side, std::uint32_t number = 0);
 
   struct Action {
     LaneId lane;
     bool barrier = true;  // false exempts it from the legacy stream's rule
     bool is_work = true;
+    bool branched = false;  // it neither waits for the stream's branches nor holds them
   };
   // What the lane's next action waits for, and then that it was added as `node`.
   void before(const Action& action);
@@ -47,6 +49,7 @@ class Lanes {
     StreamId stream{};
     Side side{};
     NodeId tail{};
+    NodeId fork{};  // its last action that is not branched
     NodeId barrier_seen{};
     NodeId fence_seen{};
     NodeId main_seen{};
@@ -75,7 +78,7 @@ class Lanes {
   std::vector<Edge>& edges_;
   Table<LaneId, Lane> lanes_;
   Table<ContextId, Shared> contexts_;
-  std::map<std::tuple<StreamId, Side, ThreadId>, LaneId> added_;
+  std::map<std::tuple<StreamId, Side, std::uint32_t>, LaneId> added_;
 };
 
 }  // namespace streamcheck

@@ -119,12 +119,6 @@ TypicalCosts::TypicalCosts(const Program& program) {
   }
 }
 
-bool is_strided(const Trace& trace, const Operation& copy) {
-  if (copy.kind != OpKind::kCopy || !copy.call) return false;
-  const std::string& name = trace.names[trace.calls[copy.call].name];
-  return name.find("2D") != std::string::npos || name.find("3D") != std::string::npos;
-}
-
 Model build_model(Program laid_out, const Window& window) {
   const Trace& trace = *laid_out.trace;
   const Calibration calibration = laid_out.calibration;
@@ -171,6 +165,9 @@ Model build_model(Program laid_out, const Window& window) {
   }
 
   model.alone = alone.get();
+
+  // What the addresses add.
+  if (trace.evidence.addresses) model.data = follow_data(program, window, model.resources);
   return model;
 }
 

@@ -6,6 +6,7 @@
 #include <array>
 #include <vector>
 
+#include "analyzer/data/data.h"
 #include "analyzer/graph/constraints.h"
 #include "analyzer/hardware/resources.h"
 #include "analyzer/program/program.h"
@@ -44,6 +45,7 @@ struct Model {
   std::array<Table<WorkId, Ns>, 2> alone{};
   Table<DeviceId, PinnedRate> pinned{};
   Table<DeviceId, IntervalSet> busy{};
+  Data data{};
 
   const Trace& trace() const { return *program.trace; }
   const Calibration& calibration() const { return program.calibration; }
@@ -67,9 +69,6 @@ inline const Site* site_of(const Model& model, const HostCall& call) {
   const SiteId site = model.program.label(call).site;
   return site ? &model.trace().sites[site] : nullptr;
 }
-
-// A 2D or 3D copy, whose rate depends on the width of its rows.
-bool is_strided(const Trace& trace, const Operation& copy);
 
 // The trace must outlive the model.
 Model build_model(Program laid_out, const Window& window);

@@ -226,6 +226,9 @@ class Layout {
         host_call_of(recorded, label, issues_work_[recorded.thread], window_, program_.calibration);
     if (recorded.record) call.other = id_of_[recorded.record];
     id_of_[id] = add(call);
+    if (trace_.evidence.addresses && call.kind != recorded.kind && is_query(recorded.kind) &&
+        recorded.outcome == Outcome::kDone)
+      program_.finished_queries.add(id_of_[id], recorded.stream);
   }
 
   void add_work(const std::vector<OpId>& ops, const Table<OpId, HostCallId>& call_of_op) {
@@ -298,6 +301,12 @@ void Program::add_overheads(HostCallId id, const Overheads& more) {
   calls[id].has_overheads = true;
   Overheads& all = overheads_by_call[id.value];
   all = {all.recorder + more.recorder, all.loading + more.loading};
+}
+
+bool is_strided(const Trace& trace, const Operation& copy) {
+  if (copy.kind != OpKind::kCopy || !copy.call) return false;
+  const std::string& name = trace.names[trace.calls[copy.call].name];
+  return name.find("2D") != std::string::npos || name.find("3D") != std::string::npos;
 }
 
 Program lay_out(const Trace& trace, const Window& window, const Calibration& calibration) {

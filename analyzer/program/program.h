@@ -68,6 +68,7 @@ inline constexpr std::size_t kReasonCount = spellings(Reason{}).size();
 using HostCallId = Id<struct HostCallTag>;
 using WorkId = Id<struct WorkTag>;
 using LabelId = Id<struct LabelTag>;
+using AccessId = Id<struct AccessTag>;
 
 // What a call waits for before it returns.
 enum class Wait : std::uint8_t {
@@ -158,6 +159,8 @@ struct Work {
   Reason after_reason{};  // kConnection waits for its start, kInferredOrder for its end
   Fence fence{};
   bool first_launch = false;  // of this kernel in this context
+  // Where it would run if its stream or graph were split into independent chains; 0 if it stays.
+  std::uint8_t branch = 0;
 
   Ns length() const { return end - start; }
 };
@@ -165,6 +168,49 @@ struct Work {
 struct Callback {
   Ns end = 0;
   Ns length = 0;
+};
+
+// How sure it is that two uses of memory conflict.
+enum class Sureness : std::uint8_t {
+  kNearby,    // they have different addresses in one allocation, and a kernel's reach is not known
+  kPossible,  // nothing says that a kernel writes there, or that the host uses the memory
+  kLikely,    // a pointer is not const, or the host's buffer is used again
+  kCertain,
+};
+constexpr auto spellings(Sureness /*tag*/) {
+  return std::to_array<std::string_view>({"nearby", "possible", "likely", "certain"});
+}
+
+// Two pieces of work use the same memory, and one of them writes it.
+struct Hazard {
+  enum class Kind : std::uint8_t {
+    kRecycled,     // a caching allocator seems to have given the memory to a new tensor
+    kReallocated,  // it was freed in between
+    kOverwrite,    // the later one needs only the room, so a second buffer would part them
+    kResult,       // the later one needs what the earlier one wrote
+  };
+  WorkId later{};
+  WorkId earlier{};
+  AccessId later_access{};
+  AccessId earlier_access{};
+  Kind kind{};
+  Sureness sureness{};
+  bool ordered = false;  // by the program as it was recorded
+
+  // No fix may part the two.
+  bool binds() const { return ordered && kind >= Kind::kOverwrite; }
+};
+
+// The host reads what work wrote, or refills what it read.
+struct HostUse {
+  HostCallId after{};     // once this call has returned
+  HostCallId earliest{};  // where `after` is a guess: the first call after which it was free to
+  WorkId work{};
+  AccessId access{};
+  Sureness sureness{};
+  bool writes = false;
+
+  bool binds() const { return !writes && sureness >= Sureness::kLikely; }
 };
 
 struct Program {
@@ -188,6 +234,24 @@ struct Program {
   Table<LabelId, Label> labels{};
   tsl::robin_map<std::uint32_t, Overheads> overheads_by_call{};
 
+  // These are empty unless the trace has addresses.
+  std::vector<Hazard> hazards{};     // by the later work
+  std::vector<HostUse> host_uses{};  // by the call before
+  // Queries that did not poll, and found an event or this stream finished.
+  FlatMap<HostCallId, StreamId> finished_queries{};
+
+  std::span<const Hazard> hazards_of(WorkId first, std::size_t count) const {
+    const auto at = [&](std::size_t id) {
+      return std::ranges::lower_bound(hazards, WorkId(id), {}, &Hazard::later);
+    };
+    return {at(first.value), at(first.value + count)};
+  }
+  std::span<const Hazard> hazards_of(const HostCall& call) const {
+    return hazards_of(call.first_work, call.work_count);
+  }
+  std::span<const HostUse> uses_after(HostCallId id) const {
+    return std::ranges::equal_range(host_uses, id, {}, &HostUse::after);
+  }
   auto handed_off_by(HostCallId id) const {
     return std::ranges::equal_range(handoffs, id, {}, &std::pair<HostCallId, HostCallId>::first) |
            std::views::values;
@@ -219,6 +283,9 @@ struct Program {
 // Lays out calls and work. What they wait for is filled in by build_model(). Throws if the trace
 // has no calls to go by.
 Program lay_out(const Trace& trace, const Window& window, const Calibration& calibration);
+
+// A 2D or 3D copy, whose rate depends on the width of its rows.
+bool is_strided(const Trace& trace, const Operation& copy);
 
 // False where the head was measured up to the work's start, and so includes the latency.
 inline bool has_issue_latency(const HostCall& call) {

@@ -28,7 +28,8 @@ Ns floor_of(const Model& model, const Edits& edits) {
     length = std::max<Ns>(0, length - 1);
     loads[demand.resource] += static_cast<double>(length) * demand.filled / kWhole;
     const HostCall& call = program.calls[issuer];
-    const bool chained = op.kind == OpKind::kKernel && call.kind != CallKind::kGraphLaunch;
+    const bool chained = op.kind == OpKind::kKernel && call.kind != CallKind::kGraphLaunch &&
+                         (!has(edits[issuer], Change::kBranched) || program.work[id].branch == 0);
     floor = std::max(floor, chained ? chains[op.stream][call.thread] += length : length);
   }
   for (const double load : loads) floor = std::max(floor, static_cast<Ns>(load));

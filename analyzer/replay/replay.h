@@ -36,7 +36,7 @@ struct Replay {
 Replay replay(const Model& model, const Edits& edits, const ReplayOptions& options);
 
 // No replay with some or all of these edits is shorter: it is the work of the busiest resource, or
-// the kernels that one thread put in one stream.
+// the kernels that one thread put in one stream and that stay there.
 Ns floor_of(const Model& model, const Edits& edits);
 
 }  // namespace streamcheck

@@ -46,6 +46,7 @@ struct Violation {
   std::string rule;
   std::string message;
   std::optional<Site> site{};
+  std::optional<Conflict> race{};
 };
 
 // What --fail-on and the ignore file take: the causes, and the rules that ignore cost.
@@ -54,7 +55,14 @@ std::vector<std::string_view> rule_names();
 // With no criteria, it is what the verdict "serialized" takes. Throws if the trace cannot tell,
 // or lacks the evidence for a rule: passing would be a wrong answer.
 std::vector<Violation> find_violations(const Report& report, Criteria criteria,
-                                       IgnoreFile& ignored);
+                                       IgnoreFile& ignored, std::vector<std::string>& warnings);
+
+// A race fails by the first if it is at least likely, and by the second in any case.
+inline constexpr std::string_view kRace = "race";
+inline constexpr std::string_view kPossibleRace = "possible-race";
+// Throws if the trace cannot tell. Races that do not fail become warnings.
+std::vector<Violation> check_races(const Report& report, bool fail_if_possible, IgnoreFile& ignored,
+                                   std::vector<std::string>& warnings);
 
 // For the code scanning of GitHub and others. A violation without a source line is placed in
 // `trace`.

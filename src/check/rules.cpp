@@ -101,11 +101,12 @@ std::vector<std::string_view> rule_names() {
   std::vector<std::string_view> names;
   for (const Cause* cause : all_causes()) names.push_back(cause->name);
   for (const Ban& ban : kBans) names.push_back(ban.name);
+  names.insert(names.end(), {kRace, kPossibleRace});
   return names;
 }
 
 std::vector<Violation> find_violations(const Report& report, Criteria criteria,
-                                       IgnoreFile& ignored) {
+                                       IgnoreFile& ignored, std::vector<std::string>& warnings) {
   const Diagnosis& diagnosis = *report.diagnosis;
   const auto forbids = [&](std::string_view name) {
     return std::ranges::find(criteria.fail_on, name) != criteria.fail_on.end();
@@ -113,6 +114,16 @@ std::vector<Violation> find_violations(const Report& report, Criteria criteria,
   if (!report.trace.evidence.stream_flags && (forbids("null-stream") || forbids("any-null-stream")))
     throw Error("the default stream cannot be checked: this trace does not say which it is",
                 "record with `streamcheck run`");
+  // A race does not depend on the timing, which is all that the doubts are about.
+  const auto is_race = [](std::string_view name) { return name == kRace || name == kPossibleRace; };
+  std::vector<Violation> violations;
+  if (std::ranges::any_of(criteria.fail_on, is_race)) {
+    violations = check_races(report, forbids(kPossibleRace), ignored, warnings);
+    if (std::ranges::all_of(criteria.fail_on, is_race) && !criteria.max_gain && !criteria.min_overlap) {
+      if (violations.empty()) require_evidence(diagnosis, criteria);
+      return violations;
+    }
+  }
   if (diagnosis.confidence() == Confidence::kCannotTell)
     throw Error("I cannot tell: " + diagnosis.doubts.front().text);
   if (criteria.fail_on.empty() && !criteria.max_gain && !criteria.min_overlap)
@@ -129,7 +140,6 @@ std::vector<Violation> find_violations(const Report& report, Criteria criteria,
          remark_text(finding.advice.headline) + "; fixing it saves " + saving_text(report, finding),
          site == Site() ? std::nullopt : site});
   }
-  std::vector<Violation> violations;
   const Forecast worst =
       criteria.max_gain ? largest_gain(report, counted, criteria.paid_once) : Forecast();
   if (criteria.max_gain && 100 * worst.most_share() > *criteria.max_gain) {

@@ -8,7 +8,7 @@
 #include "src/check/check.h"
 #include "src/commands/commands.h"
 #include "src/commands/files.h"
-#include "src/report/json/json_values.h"
+#include "src/report/json/json.h"
 #include "src/report/report.h"
 #include "src/report/words/words.h"
 
@@ -50,8 +50,8 @@ int check_command(const CheckOptions& options) {
   IgnoreFile ignored = read_ignore_file(options.ignore);
   const auto report =
       make_report(choose_traces(options.traces, options.output), {.window = options.window});
-  const std::vector<Violation> violations = find_violations(*report, options.criteria, ignored);
   std::vector<std::string> warnings = report->warnings;
+  const std::vector<Violation> violations = find_violations(*report, options.criteria, ignored, warnings);
   for (const Doubt& doubt : report->diagnosis->doubts) warnings.push_back(doubt.text);
   for (const NotChecked& skipped : report->diagnosis->not_checked)
     warnings.push_back(fmt::format("not checked: {}: {}", skipped.cause, skipped.reason));
@@ -68,7 +68,8 @@ int check_command(const CheckOptions& options) {
     const Json listed = array_of(violations, [](const Violation& violation) {
       return Json{{"rule", violation.rule},
                   {"message", violation.message},
-                  {"site", violation.site ? site_json(*violation.site) : Json()}};
+                  {"site", violation.site ? site_json(*violation.site) : Json()},
+                  {"conflict", violation.race ? conflict_json(*violation.race) : Json()}};
     });
     write_result(json_text({{"schema_version", kSchemaVersion},
                             {"passed", violations.empty()},

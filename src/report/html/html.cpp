@@ -18,6 +18,7 @@ Json finding_json(const Report& report, const Finding& finding) {
           {"headline", remark_text(finding.advice.headline)},
           {"saves", saving_text(report, finding)},
           {"evidence", evidence_text(finding.advice.evidence)},
+          {"safety", safety_text(finding)},
           {"fix", finding.advice.fix},
           {"check", finding.advice.check},
           {"victim", finding.victim ? Json(finding.victim.value) : Json()},

@@ -7,6 +7,10 @@
 namespace streamcheck {
 namespace {
 
+Json conflicts_json(const Finding& finding) {
+  return finding.assessment ? array_of(finding.assessment->conflicts, conflict_json) : Json::array();
+}
+
 Json finding_json(const Report& report, const Finding& finding) {
   const Loop* loop = report.diagnosis->loop_of(finding.phase);
   const Forecast& alone = finding.alone;
@@ -38,6 +42,9 @@ Json finding_json(const Report& report, const Finding& finding) {
                              })},
           {"headline", remark_text(finding.advice.headline)},
           {"evidence", evidence_text(finding.advice.evidence)},
+          {"safety", finding.assessment ? Json(spelling(finding.assessment->safety)) : Json()},
+          {"safety_text", or_null(safety_text(finding))},
+          {"conflicts", conflicts_json(finding)},
           {"fix", finding.advice.fix},
           {"check", finding.advice.check}};
 }
@@ -186,6 +193,27 @@ void add_overlap(const Report& report, Json& json) {
 }
 
 }  // namespace
+
+Json conflict_json(const Conflict& conflict) {
+  const auto use_json = [](const UseFact& use) {
+    return Json{{"text", use_text(use)},
+                {"name", use.work ? work_name(*use.work) : "host"},
+                {"stream", use.work ? Json(use.work->stream.number) : Json()},
+                {"writes", use.writes},
+                {"site", use.site ? site_json(*use.site) : Json()}};
+  };
+  const BufferFact& buffer = conflict.buffer;
+  return {{"buffer",
+           {{"text", buffer_text(buffer)},
+            {"address", buffer.address},
+            {"bytes", buffer.bytes > 0 ? Json(buffer.bytes) : Json()},
+            {"memory", spelling(buffer.memory)},
+            {"site", buffer.site ? site_json(*buffer.site) : Json()}}},
+          {"first", use_json(conflict.first)},
+          {"second", use_json(conflict.second)},
+          {"sureness", spelling(conflict.sureness)},
+          {"count", conflict.count}};
+}
 
 std::string json_report(const Ending& ending) {
   Json json{{"schema_version", kSchemaVersion}};

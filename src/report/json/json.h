@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "src/report/json/json_values.h"
 #include "src/report/report.h"
 
 namespace streamcheck {
@@ -10,5 +11,7 @@ namespace streamcheck {
 std::string json_report(const Report& report);
 // For a run in which no GPU work ever ended.
 std::string json_report(const Ending& ending);
+
+Json conflict_json(const Conflict& conflict);
 
 }  // namespace streamcheck

@@ -99,6 +99,7 @@ class Writer {
     text_ +=
         terminal_.wrap("   evidence: ", evidence_text(advice.evidence) +
                                             (advice.inferred ? " (Inferred from timing.)" : ""));
+    if (finding.assessment) text_ += terminal_.wrap("   safety:   ", safety_text(finding));
     text_ += terminal_.wrap("   fix:      ", advice.fix);
     text_ += terminal_.wrap("   check:    ", advice.check);
     if (setting_for(finding.cause) != nullptr)

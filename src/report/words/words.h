@@ -39,6 +39,15 @@ std::string_view reason_text(Reason reason);
 
 std::string remark_text(const Remark& remark);
 std::string evidence_text(std::span<const Fact> evidence);
+// "the 64 MiB buffer from solver.cu:41".
+std::string buffer_text(const BufferFact& buffer);
+// "`relax` (stream 13) at solver.cu:80", or "the host".
+std::string use_text(const UseFact& use);
+// One sentence, and another on how sure it is.
+std::string conflict_text(const Conflict& conflict);
+// "needed. ...". Empty for a fix that removes no order.
+std::string safety_text(const Finding& finding);
+
 std::string limit_text(const Limit& limit);
 
 // How many findings the text shows unless it is asked for all.

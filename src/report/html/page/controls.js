@@ -84,7 +84,9 @@ function addFinding(finding, index) {
     const where = add(list, 'dd', place);
     if (source) add(where, 'code', source);
   }
-  for (const [term, text] of [['Why', finding.evidence], ['Fix', finding.fix], ['Check', finding.check]]) {
+  for (const [term, text] of [['Why', finding.evidence], ['Safety', finding.safety],
+    ['Fix', finding.fix], ['Check', finding.check]]) {
+    if (!text) continue;
     add(list, 'dt', term);
     add(list, 'dd', text.replaceAll('`', ''));
   }

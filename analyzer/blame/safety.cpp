@@ -1,0 +1,247 @@
+#include "analyzer/blame/safety.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <tuple>
+
+#include "trace/model/blind_spots.h"
+
+namespace streamcheck {
+namespace {
+
+constexpr std::string_view kNoAddresses = "the trace has no addresses";
+constexpr std::string_view kTooManyStreams = "too many streams run unordered to follow them all";
+
+bool is_race(const Hazard& hazard) {
+  return !hazard.ordered && hazard.kind != Hazard::Kind::kReallocated &&
+         hazard.sureness > Sureness::kNearby;
+}
+
+// Folds the conflicts between the same two lines into the surest of them.
+class Conflicts {
+ public:
+  explicit Conflicts(const Model& model) : model_(model), trace_(model.trace()) {}
+
+  void add(const Hazard& hazard, Guard guard) {
+    add({line_of(hazard.earlier), line_of(hazard.later), guard}, hazard.sureness, [&] {
+      return Conflict{buffer(hazard.earlier_access), use(hazard.earlier, hazard.earlier_access),
+                      use(hazard.later, hazard.later_access), hazard.sureness, guard};
+    });
+  }
+
+  void add(const HostUse& host) {
+    const Guard guard = host.writes ? Guard::kSecondHostBuffer : Guard::kHostWait;
+    add({line_of(host.work), {}, guard}, host.sureness, [&] {
+      return Conflict{buffer(host.access), use(host.work, host.access), {.writes = host.writes},
+                      host.sureness, guard};
+    });
+  }
+
+  std::vector<Conflict> sorted() && {
+    std::ranges::stable_sort(found_, std::greater(), [](const Conflict& one) {
+      return std::pair(one.sureness, one.count);
+    });
+    return std::move(found_);
+  }
+
+ private:
+  using Line = std::tuple<SiteId, ShapeId, Direction>;
+  using Key = std::tuple<Line, Line, Guard>;
+
+  template <class Make>
+  void add(const Key& key, Sureness sureness, Make make) {
+    const auto [entry, is_new] = places_.try_emplace(key, found_.size());
+    if (is_new) return found_.push_back(make());
+    Conflict& known = found_[entry->second];
+    const Int count = known.count + 1;
+    if (sureness > known.sureness) known = make();
+    known.count = count;
+  }
+
+  Line line_of(WorkId id) const {
+    const Operation& op = model_.program.op(id);
+    return {site_of(model_, id), op.shape, op.direction};
+  }
+
+  std::optional<Site> site(SiteId id) const {
+    return id ? std::optional(trace_.sites[id]) : std::nullopt;
+  }
+
+  UseFact use(WorkId work, AccessId access) const {
+    return {work_fact(model_, work), model_.data.accesses[access].writes, site(site_of(model_, work))};
+  }
+
+  BufferFact buffer(AccessId id) const {
+    const Access& access = model_.data.accesses[id];
+    if (!access.allocation)
+      return {access.address, access.bytes, access.on_host ? MemoryKind::kPageable : MemoryKind::kDevice};
+    const Allocation& allocation = trace_.memory.allocations[access.allocation];
+    // Its line is that of whichever tensor first made the allocator grow.
+    if (access.cached) return {access.address, access.bytes, allocation.memory, /*cached=*/true};
+    return {allocation.address, allocation.bytes, allocation.memory, false, site(allocation.site)};
+  }
+
+  const Model& model_;
+  const Trace& trace_;
+  std::map<Key, std::size_t> places_;
+  std::vector<Conflict> found_;
+};
+
+class Assessor {
+ public:
+  explicit Assessor(const Model& model)
+      : model_(model), program_(model.program), accesses_(model.data.accesses), conflicts_(model) {}
+
+  void compare(const Edits& without, const Edits& with) {
+    std::set<ThreadId> waiters;
+    for (const HostCall& call : program_.calls) {
+      if (call.wait != Wait::kNothing) waiters.insert(call.thread);
+    }
+    compare(without, with, Order::Waits::kAnyEarlier);
+    // Another thread's wait may cover for the one that goes by mere chance.
+    if (waiters.size() > 1) compare(without, with, Order::Waits::kHandedOff);
+  }
+
+  Assessment result() && {
+    std::vector<Conflict> conflicts = std::move(conflicts_).sorted();
+    if (!conflicts.empty()) return {Safety::kNeeded, std::move(conflicts)};
+    return doubt_ ? Assessment{Safety::kUnknown, {}, *doubt_} : Assessment();
+  }
+
+ private:
+  void doubt(std::string_view pattern, WorkId work) {
+    if (!doubt_) doubt_ = {pattern, {work_fact(model_, work)}};
+  }
+
+  void compare(const Edits& without, const Edits& with, Order::Waits waits) {
+    const Order before(program_, without, waits);
+    const Order after(program_, with, waits);
+    if (!before.complete() || !after.complete()) {
+      doubt_ = {kTooManyStreams};
+      return;
+    }
+    const auto is_parted = [&](WorkId earlier, WorkId later) {
+      return before.precedes(earlier, later) && !after.precedes(earlier, later) &&
+             !has(with[program_.work[earlier].call] | with[program_.work[later].call], Change::kRemoved);
+    };
+    look_at_the_host(without, with, before, after);
+    bool has_race = false;
+    for (const Hazard& hazard : program_.hazards) {
+      has_race = has_race || is_race(hazard);
+      if (is_parted(hazard.earlier, hazard.later)) add(hazard, with);
+    }
+    look_for_unseen(before, is_parted, has_race);
+  }
+
+  void add(const Hazard& hazard, const Edits& edits) {
+    if (hazard.kind == Hazard::Kind::kRecycled) {
+      doubt("{} writes memory that earlier work reads, which is safe only if it is a new tensor", hazard.later);
+    } else if (hazard.sureness == Sureness::kNearby) {
+      doubt("{} shares an allocation with other work, and how far it reaches is not known", hazard.later);
+    } else if (counted_.insert(&hazard).second) {
+      const bool doubled = has_second_buffer(program_, edits, hazard);
+      conflicts_.add(hazard, hazard.kind == Hazard::Kind::kReallocated ? Guard::kOwnBuffers
+                             : doubled ? Guard::kSecondBuffer : Guard::kEvent);
+    }
+  }
+
+  void look_at_the_host(const Edits& without, const Edits& with, const Order& before, const Order& after) {
+    for (const HostUse& use : program_.host_uses) {
+      const auto is_guarded = [&](const Edits& edits, const Order& order, HostCallId at) {
+        const Change changes = edits[program_.work[use.work].call];
+        const bool staged = program_.op(use.work).host_memory == MemoryKind::kPageable &&
+                            !has(changes, Change::kPinned);
+        return (use.writes && (staged || has(changes, Change::kRemoved))) ||
+               order.ended_by_return(use.work, at);
+      };
+      const auto is_exposed = [&](HostCallId at) {
+        return is_guarded(without, before, at) && !is_guarded(with, after, at);
+      };
+      if (use.sureness >= Sureness::kLikely && is_exposed(use.after)) {
+        if (counted_.insert(&use).second) conflicts_.add(use);
+      } else if (is_exposed(use.earliest) || is_exposed(use.after)) {
+        const bool could_tell = !model_.trace().evidence.host_memory && accesses_[use.access].allocation;
+        doubt(use.writes ? "the host may reuse the source of {} at once"
+              : could_tell ? "the host may read the result of {} at once; `run --data` would tell"
+                           : "the host may read the result of {} at once",
+              use.work);
+      }
+    }
+  }
+
+  // Only a work's nearest hazards are known. Where one of those is a race, others may lie behind it.
+  template <class IsParted>
+  void look_for_unseen(const Order& before, IsParted is_parted, bool has_race) {
+    const auto is_unseen = [&](WorkId id) { return accesses_.sight(id) != Sight::kWhole || is_managed(id); };
+    Table<WorkId, WorkId> last_unseen;  // in its stream, up to itself
+    Table<StreamId, WorkId> in_stream(model_.trace().streams.size());
+    for (const WorkId id : program_.work.ids()) {
+      if (doubt_) return;
+      WorkId& last = in_stream[program_.op(id).stream];
+      if (is_unseen(id)) last = id;
+      last_unseen.add(last);
+      if (is_managed(id)) doubt("{} has managed memory, which the host may touch at any time", id);
+      for (const WorkId other : before.last_before(id)) {
+        if (last_unseen[other] && is_parted(last_unseen[other], id)) doubt_reach(last_unseen[other]);
+        if (!is_parted(other, id)) continue;
+        if (is_unseen(id)) doubt_reach(id);
+        if (has_race) doubt("{} would move among work that may race already; see `check --fail-on race`", id);
+      }
+    }
+  }
+
+  void doubt_reach(WorkId id) {
+    doubt(accesses_.sight(id) == Sight::kHidden
+              ? "the recording does not have all the addresses that {} uses"
+              : "{} uses a part of an allocation, and how far it reaches is not known",
+          id);
+  }
+
+  bool is_managed(WorkId id) const {
+    return std::ranges::any_of(accesses_.of(id), [&](AccessId one) {
+      const AllocationId allocation = accesses_[one].allocation;
+      return allocation && model_.trace().memory.allocations[allocation].memory == MemoryKind::kManaged;
+    });
+  }
+
+  const Model& model_;
+  const Program& program_;
+  const Accesses& accesses_;
+  Conflicts conflicts_;
+  std::set<const void*> counted_;
+  std::optional<Remark> doubt_;
+};
+
+}  // namespace
+
+Assessment assess(const Model& model, const Edits& own, const Edits* others, const Edits* all) {
+  if (const std::string_view why = hinders_race_check(model); !why.empty())
+    return {Safety::kUnknown, {}, {why}};
+  Assessor assessor(model);
+  assessor.compare(Edits(model.program.calls.size()), own);
+  if (others != nullptr) assessor.compare(*others, *all);
+  return std::move(assessor).result();
+}
+
+std::vector<Conflict> find_races(const Model& model) {
+  Conflicts races(model);
+  for (const Hazard& hazard : model.program.hazards) {
+    if (is_race(hazard)) races.add(hazard, Guard::kEvent);
+  }
+  for (const HostUse& use : model.data.unguarded) races.add(use);
+  return std::move(races).sorted();
+}
+
+std::string_view hinders_race_check(const Model& model) {
+  const Trace& trace = model.trace();
+  if (!trace.evidence.addresses) return kNoAddresses;
+  if (!model.data.known) return kTooManyStreams;
+  if (trace.lost_records > 0) return "records are missing";
+  const bool hides_order = std::ranges::any_of(trace.processes, [](const Process& process) {
+    return std::ranges::any_of(process.features, hides_work_or_order);
+  });
+  return hides_order ? "the program orders or launches work in ways that a recording does not see" : "";
+}
+
+}  // namespace streamcheck

@@ -1,0 +1,172 @@
+// Parts work that runs in a row into chains, each of whose pieces needs the one before. A chain that
+// is long, and leaves SMs idle, gets a branch of its own.
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "analyzer/data/data.h"
+
+namespace streamcheck {
+namespace {
+
+// As many as a GPU has connections by default.
+constexpr std::size_t kBranches = 8;
+
+// What moves as one: the work of a call, or a node of a graph.
+struct Piece {
+  WorkId first;
+  std::uint32_t count = 0;
+};
+
+class Chains {
+ public:
+  Chains(Program& program, const Resources& resources, const std::vector<Piece>& pieces)
+      : program_(program), pieces_(pieces) {
+    for (std::size_t i = 0; i < pieces.size(); ++i) add(i, resources);
+  }
+
+  // False if all stay where they are.
+  bool assign_branches() {
+    const ChainId main(std::ranges::max_element(chains_, {}, &Chain::length) - chains_.begin());
+    std::array<std::size_t, kBranches> busy_until{};
+    bool any = false;
+    for (const ChainId id : chains_.ids()) {
+      Chain& chain = chains_[id];
+      const bool is_short = chain.length < chain.pieces * program_.calibration.short_work;
+      if (id == main) continue;
+      if (!is_short && is_worth_a_branch(chain)) {
+        auto* const idlest = std::ranges::min_element(busy_until.begin() + 1, busy_until.end());
+        *idlest = chain.tail + 1;
+        chain.branch = static_cast<std::uint8_t>(idlest - busy_until.begin());
+        any = true;
+      } else if (is_short && chain.parent) {
+        chain.branch = chains_[chain.parent].branch;
+      }
+    }
+    for (std::size_t i = 0; any && i < pieces_.size(); ++i) {
+      for (std::uint32_t k = 0; k < pieces_[i].count; ++k)
+        program_.work[WorkId(pieces_[i].first.value + k)].branch = chains_[chain_of_[i]].branch;
+    }
+    return any;
+  }
+
+ private:
+  using ChainId = Id<struct ChainTag>;
+  struct Chain {
+    ChainId parent{};
+    std::size_t tail = 0;
+    Int pieces = 0;
+    Int waits = 0;  // pieces that need another chain's
+    Ns length = 0;
+    double sm_time = 0;  // its length, weighted by the share of the SMs that it is on
+    std::uint8_t branch = 0;
+  };
+
+  bool is_worth_a_branch(const Chain& chain) const {
+    const Calibration& calibration = program_.calibration;
+    return chain.length >= calibration.branch_work * std::max<Int>(1, chain.waits) &&
+           chain.sm_time <= calibration.branch_grid * static_cast<double>(chain.length);
+  }
+
+  // The earlier pieces that this one needs, in their order.
+  std::vector<std::size_t> needed_by(std::size_t index) const {
+    std::vector<std::size_t> needed;
+    const Piece& piece = pieces_[index];
+    for (const Hazard& hazard : program_.hazards_of(piece.first, piece.count)) {
+      if (!hazard.binds() || hazard.earlier >= piece.first || hazard.earlier < pieces_[0].first)
+        continue;
+      const auto other = std::prev(std::ranges::upper_bound(pieces_, hazard.earlier, {}, &Piece::first));
+      if (hazard.earlier.value < other->first.value + other->count)
+        needed.push_back(other - pieces_.begin());
+    }
+    std::ranges::sort(needed);
+    return needed;
+  }
+
+  // Where chains join, the oldest goes on.
+  void add(std::size_t index, const Resources& resources) {
+    const std::vector<std::size_t> needed = needed_by(index);
+    ChainId id;
+    for (const std::size_t other : needed) {
+      if (chains_[chain_of_[other]].tail == other) id = std::min(id, chain_of_[other]);
+    }
+    if (!id) id = chains_.add({.parent = needed.empty() ? ChainId() : chain_of_[needed.back()]});
+    chain_of_.push_back(id);
+    Chain& chain = chains_[id];
+    if (!needed.empty() && chain_of_[needed.back()] != id) ++chain.waits;
+    chain.tail = index;
+    ++chain.pieces;
+    for (std::uint32_t k = 0; k < pieces_[index].count; ++k) {
+      const WorkId work(pieces_[index].first.value + k);
+      const Ns length = program_.work[work].length();
+      chain.length += length;
+      // A copy to or from the host takes a whole engine, so no chain is worth a branch for those.
+      chain.sm_time +=
+          static_cast<double>(length) * resources.demand(program_.op(work)).touched / kWhole;
+    }
+  }
+
+  Program& program_;
+  const std::vector<Piece>& pieces_;
+  Table<ChainId, Chain> chains_;
+  std::vector<ChainId> chain_of_;
+};
+
+// A backward pass runs on the streams of its forward pass, and has no line to change.
+bool can_move(const Program& program, const Accesses& accesses, const HostCall& call) {
+  return call.label && call.work_count > 0 && !program.trace->threads[call.thread].backward &&
+         std::ranges::all_of(call.work(), [&](WorkId id) { return accesses.sight(id) >= Sight::kCached; });
+}
+
+bool is_one_chain(const Program& program, const HostCall& launch) {
+  return std::ranges::all_of(launch.work() | std::views::drop(1), [&](WorkId id) {
+    return std::ranges::binary_search(program.graph_edges, std::pair(id, WorkId(id.value - 1)));
+  });
+}
+
+}  // namespace
+
+void find_branches(Program& program, const Resources& resources, Data& data) {
+  const auto close = [&](std::vector<HostCallId>& row) {
+    std::vector<Piece> pieces;
+    pieces.reserve(row.size());
+    for (const HostCallId id : row)
+      pieces.push_back({program.calls[id].first_work, program.calls[id].work_count});
+    if (row.size() > 1 && Chains(program, resources, pieces).assign_branches()) {
+      data.splits.push_back({std::exchange(row, {})});
+      return;
+    }
+    for (const HostCallId id : std::exchange(row, {})) {
+      const HostCall& call = program.calls[id];
+      if (call.kind != CallKind::kGraphLaunch || !is_one_chain(program, call)) continue;
+      pieces.clear();
+      for (const WorkId node : call.work()) pieces.push_back({node, 1});
+      if (Chains(program, resources, pieces).assign_branches())
+        data.splits.push_back({{id}, /*within_graph=*/true});
+    }
+  };
+  // A row ends where its thread waits, and at anything on its stream that cannot move.
+  std::map<StreamId, std::vector<HostCallId>> rows;
+  for (const HostCallId id : program.calls.ids()) {
+    const HostCall& call = program.calls[id];
+    const bool waits = call.wait != Wait::kNothing && call.stall != Reason::kQueueFull;
+    const bool moves = !waits && can_move(program, data.accesses, call);
+    const auto ends = [&](auto& entry) {
+      const bool own_thread = program.calls[entry.second.back()].thread == call.thread;
+      const bool own_stream = entry.first == call.stream && (call.work_count > 0 || is_marker(call.kind));
+      if (!(waits && own_thread) && !(own_stream && (!moves || !own_thread))) return false;
+      close(entry.second);
+      return true;
+    };
+    if (waits) {
+      std::erase_if(rows, ends);
+    } else if (const auto row = rows.find(call.stream); row != rows.end() && ends(*row)) {
+      rows.erase(row);
+    }
+    if (moves) rows[call.stream].push_back(id);
+  }
+  for (auto& [stream, row] : rows) close(row);
+}
+
+}  // namespace streamcheck
