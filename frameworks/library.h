@@ -64,8 +64,9 @@ struct Library {
   // How the names of its communication kernels begin.
   Texts communication_kernels{};
   // For kernels that take their pointers in a struct: a part of the name, and a letter for each
-  // address in the last parameter that has any. It is read (r), written anew (w), or either (?). The
-  // last letter stands for all the rest, and `=` is `?` unless an earlier letter had that address.
+  // address in the last parameter that has any. It is read (r), written anew (w), or either (?).
+  // The last letter stands for all the rest, and `=` is `?` unless an earlier letter had that
+  // address.
   std::vector<std::pair<std::string_view, std::string_view>> kernel_operands{};
 
   // The Python function in which its own profiler stops, and what that means for a recording.

@@ -30,54 +30,55 @@ Library pytorch() {
                    .warning = "the program uses torch.profiler, which gets no GPU events while "
                               "streamcheck records, since CUPTI serves one tool at a time. This "
                               "trace is whole; for the profiler's own, run without streamcheck"},
-      .fixes = {{{kReuseAllocations, kEmptyCache},
-                 "drop the call to torch.cuda.empty_cache(): the next step only has to allocate it "
-                 "all again"},
-                {{kReuseAllocations, kNone},
-                 "let the caching allocator keep its memory: avoid torch.cuda.empty_cache(), and "
-                 "if sizes vary, set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"},
-                {{kDropSync, kItem},
-                 "keep the value on the GPU, and call .item() only every few hundred steps; "
-                 "float(), print() and `if tensor:` sync too"},
-                {{kDropSync, kMask},
-                 "a boolean mask makes the host wait for the result's size: use torch.where, "
-                 "masked_fill or a multiplication"},
-                {{kDropSync, kTransfer},
-                 "put off .cpu() until you need the data; or copy into a pinned tensor with "
-                 "non_blocking=True, record an event, and read it a step later, after "
-                 "event.synchronize()"},
-                {{kKeepScalarOnDevice, kNone},
-                 "pass the value as a Python number, or make the tensor on the GPU once; "
-                 "torch.tensor(x, device=\"cuda\") and .to(\"cuda\") wait for the stream"},
-                {{kRaisePriority, kNone}, "make that stream with torch.cuda.Stream(priority=-1)"},
-                {{kPackCopies, kNone},
-                 "join the pieces with torch.cat or torch.stack, and move them with one call"},
-                {{kPinUpload, kNone},
-                 "keep the tensor in pinned memory (pin_memory=True where it is made) and move it "
-                 "with .to(device, non_blocking=True)"},
-                {{kPinDownload, kNone},
-                 "copy into a tensor made with pin_memory=True, using .copy_(source, "
-                 "non_blocking=True) in place of .cpu(), and synchronize the stream before you "
-                 "read it"},
-                {{kCopyOnSideStream, kNone},
-                 "prefetch the next tensor inside `with torch.cuda.stream(side):`; before using it, "
-                 "call current.wait_stream(side) and tensor.record_stream(current)"},
-                {{kBranchOnSideStreams, kNone},
-                 "run each chain inside `with torch.cuda.stream(side):` on a stream of its own. "
-                 "Call side.wait_stream(current) before it, current.wait_stream(side) once all are "
-                 "issued, and record_stream on each tensor that passes between two streams"},
-                {{kOrderStreams, kNone},
-                 "Keep the order of each such pair: call wait_stream on the second one's stream, "
-                 "and record_stream on the tensor"},
-                {{kSecondHostBuffer, kNone},
-                 "Take a new pinned tensor each time, as a DataLoader does: do not refill one that "
-                 "may still be uploading"},
-                {{kUseGraphs, kNone},
-                 "use CUDA graphs: torch.compile(mode=\"reduce-overhead\") or torch.cuda.graph; or "
-                 "a larger batch"},
-                {{kLoadDataFaster, kNone},
-                 "the program was waiting for its DataLoader: raise num_workers, set "
-                 "persistent_workers=True, or make each sample cheaper"}}};
+      .fixes = {
+          {{kReuseAllocations, kEmptyCache},
+           "drop the call to torch.cuda.empty_cache(): the next step only has to allocate it "
+           "all again"},
+          {{kReuseAllocations, kNone},
+           "let the caching allocator keep its memory: avoid torch.cuda.empty_cache(), and "
+           "if sizes vary, set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"},
+          {{kDropSync, kItem},
+           "keep the value on the GPU, and call .item() only every few hundred steps; "
+           "float(), print() and `if tensor:` sync too"},
+          {{kDropSync, kMask},
+           "a boolean mask makes the host wait for the result's size: use torch.where, "
+           "masked_fill or a multiplication"},
+          {{kDropSync, kTransfer},
+           "put off .cpu() until you need the data; or copy into a pinned tensor with "
+           "non_blocking=True, record an event, and read it a step later, after "
+           "event.synchronize()"},
+          {{kKeepScalarOnDevice, kNone},
+           "pass the value as a Python number, or make the tensor on the GPU once; "
+           "torch.tensor(x, device=\"cuda\") and .to(\"cuda\") wait for the stream"},
+          {{kRaisePriority, kNone}, "make that stream with torch.cuda.Stream(priority=-1)"},
+          {{kPackCopies, kNone},
+           "join the pieces with torch.cat or torch.stack, and move them with one call"},
+          {{kPinUpload, kNone},
+           "keep the tensor in pinned memory (pin_memory=True where it is made) and move it "
+           "with .to(device, non_blocking=True)"},
+          {{kPinDownload, kNone},
+           "copy into a tensor made with pin_memory=True, using .copy_(source, "
+           "non_blocking=True) in place of .cpu(), and synchronize the stream before you "
+           "read it"},
+          {{kCopyOnSideStream, kNone},
+           "prefetch the next tensor inside `with torch.cuda.stream(side):`; before using it, "
+           "call current.wait_stream(side) and tensor.record_stream(current)"},
+          {{kBranchOnSideStreams, kNone},
+           "run each chain inside `with torch.cuda.stream(side):` on a stream of its own. "
+           "Call side.wait_stream(current) before it, current.wait_stream(side) once all are "
+           "issued, and record_stream on each tensor that passes between two streams"},
+          {{kOrderStreams, kNone},
+           "Keep the order of each such pair: call wait_stream on the second one's stream, "
+           "and record_stream on the tensor"},
+          {{kSecondHostBuffer, kNone},
+           "Take a new pinned tensor each time, as a DataLoader does: do not refill one that "
+           "may still be uploading"},
+          {{kUseGraphs, kNone},
+           "use CUDA graphs: torch.compile(mode=\"reduce-overhead\") or torch.cuda.graph; or "
+           "a larger batch"},
+          {{kLoadDataFaster, kNone},
+           "the program was waiting for its DataLoader: raise num_workers, set "
+           "persistent_workers=True, or make each sample cheaper"}}};
 }
 
 }  // namespace streamcheck

@@ -33,8 +33,11 @@ class Conflicts {
   void add(const HostUse& host) {
     const Guard guard = host.writes ? Guard::kSecondHostBuffer : Guard::kHostWait;
     add({line_of(host.work), {}, guard}, host.sureness, [&] {
-      return Conflict{buffer(host.access), use(host.work, host.access), {.writes = host.writes},
-                      host.sureness, guard};
+      return Conflict{buffer(host.access),
+                      use(host.work, host.access),
+                      {.writes = host.writes},
+                      host.sureness,
+                      guard};
     });
   }
 
@@ -69,13 +72,15 @@ class Conflicts {
   }
 
   UseFact use(WorkId work, AccessId access) const {
-    return {work_fact(model_, work), model_.data.accesses[access].writes, site(site_of(model_, work))};
+    return {work_fact(model_, work), model_.data.accesses[access].writes,
+            site(site_of(model_, work))};
   }
 
   BufferFact buffer(AccessId id) const {
     const Access& access = model_.data.accesses[id];
     if (!access.allocation)
-      return {access.address, access.bytes, access.on_host ? MemoryKind::kPageable : MemoryKind::kDevice};
+      return {access.address, access.bytes,
+              access.on_host ? MemoryKind::kPageable : MemoryKind::kDevice};
     const Allocation& allocation = trace_.memory.allocations[access.allocation];
     // Its line is that of whichever tensor first made the allocator grow.
     if (access.cached) return {access.address, access.bytes, allocation.memory, /*cached=*/true};
@@ -123,7 +128,8 @@ class Assessor {
     }
     const auto is_parted = [&](WorkId earlier, WorkId later) {
       return before.precedes(earlier, later) && !after.precedes(earlier, later) &&
-             !has(with[program_.work[earlier].call] | with[program_.work[later].call], Change::kRemoved);
+             !has(with[program_.work[earlier].call] | with[program_.work[later].call],
+                  Change::kRemoved);
     };
     look_at_the_host(without, with, before, after);
     bool has_race = false;
@@ -136,17 +142,21 @@ class Assessor {
 
   void add(const Hazard& hazard, const Edits& edits) {
     if (hazard.kind == Hazard::Kind::kRecycled) {
-      doubt("{} writes memory that earlier work reads, which is safe only if it is a new tensor", hazard.later);
+      doubt("{} writes memory that earlier work reads, which is safe only if it is a new tensor",
+            hazard.later);
     } else if (hazard.sureness == Sureness::kNearby) {
-      doubt("{} shares an allocation with other work, and how far it reaches is not known", hazard.later);
+      doubt("{} shares an allocation with other work, and how far it reaches is not known",
+            hazard.later);
     } else if (counted_.insert(&hazard).second) {
       const bool doubled = has_second_buffer(program_, edits, hazard);
       conflicts_.add(hazard, hazard.kind == Hazard::Kind::kReallocated ? Guard::kOwnBuffers
-                             : doubled ? Guard::kSecondBuffer : Guard::kEvent);
+                             : doubled                                 ? Guard::kSecondBuffer
+                                                                       : Guard::kEvent);
     }
   }
 
-  void look_at_the_host(const Edits& without, const Edits& with, const Order& before, const Order& after) {
+  void look_at_the_host(const Edits& without, const Edits& with, const Order& before,
+                        const Order& after) {
     for (const HostUse& use : program_.host_uses) {
       const auto is_guarded = [&](const Edits& edits, const Order& order, HostCallId at) {
         const Change changes = edits[program_.work[use.work].call];
@@ -161,8 +171,9 @@ class Assessor {
       if (use.sureness >= Sureness::kLikely && is_exposed(use.after)) {
         if (counted_.insert(&use).second) conflicts_.add(use);
       } else if (is_exposed(use.earliest) || is_exposed(use.after)) {
-        const bool could_tell = !model_.trace().evidence.host_memory && accesses_[use.access].allocation;
-        doubt(use.writes ? "the host may reuse the source of {} at once"
+        const bool could_tell =
+            !model_.trace().evidence.host_memory && accesses_[use.access].allocation;
+        doubt(use.writes   ? "the host may reuse the source of {} at once"
               : could_tell ? "the host may read the result of {} at once; `run --data` would tell"
                            : "the host may read the result of {} at once",
               use.work);
@@ -170,10 +181,13 @@ class Assessor {
     }
   }
 
-  // Only a work's nearest hazards are known. Where one of those is a race, others may lie behind it.
+  // Only a work's nearest hazards are known. Where one of those is a race, others may lie behind
+  // it.
   template <class IsParted>
   void look_for_unseen(const Order& before, IsParted is_parted, bool has_race) {
-    const auto is_unseen = [&](WorkId id) { return accesses_.sight(id) != Sight::kWhole || is_managed(id); };
+    const auto is_unseen = [&](WorkId id) {
+      return accesses_.sight(id) != Sight::kWhole || is_managed(id);
+    };
     Table<WorkId, WorkId> last_unseen;  // in its stream, up to itself
     Table<StreamId, WorkId> in_stream(model_.trace().streams.size());
     for (const WorkId id : program_.work.ids()) {
@@ -183,10 +197,12 @@ class Assessor {
       last_unseen.add(last);
       if (is_managed(id)) doubt("{} has managed memory, which the host may touch at any time", id);
       for (const WorkId other : before.last_before(id)) {
-        if (last_unseen[other] && is_parted(last_unseen[other], id)) doubt_reach(last_unseen[other]);
+        if (last_unseen[other] && is_parted(last_unseen[other], id))
+          doubt_reach(last_unseen[other]);
         if (!is_parted(other, id)) continue;
         if (is_unseen(id)) doubt_reach(id);
-        if (has_race) doubt("{} would move among work that may race already; see `check --fail-on race`", id);
+        if (has_race)
+          doubt("{} would move among work that may race already; see `check --fail-on race`", id);
       }
     }
   }
@@ -201,7 +217,8 @@ class Assessor {
   bool is_managed(WorkId id) const {
     return std::ranges::any_of(accesses_.of(id), [&](AccessId one) {
       const AllocationId allocation = accesses_[one].allocation;
-      return allocation && model_.trace().memory.allocations[allocation].memory == MemoryKind::kManaged;
+      return allocation &&
+             model_.trace().memory.allocations[allocation].memory == MemoryKind::kManaged;
     });
   }
 
@@ -241,7 +258,8 @@ std::string_view hinders_race_check(const Model& model) {
   const bool hides_order = std::ranges::any_of(trace.processes, [](const Process& process) {
     return std::ranges::any_of(process.features, hides_work_or_order);
   });
-  return hides_order ? "the program orders or launches work in ways that a recording does not see" : "";
+  return hides_order ? "the program orders or launches work in ways that a recording does not see"
+                     : "";
 }
 
 }  // namespace streamcheck

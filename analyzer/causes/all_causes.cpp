@@ -12,11 +12,11 @@ extern const Cause kNullStreamUse, kPageableMemory, kBlockingCopy, kAllocInLoop,
 std::span<const Cause* const> all_causes() {
   // Of findings that gain the same, the earlier one here is listed first.
   static constexpr std::array kAll{
-      &kNullStreamUse, &kRedundantCopy, &kPageableMemory, &kBlockingCopy,     &kAllocInLoop,     &kPinningInLoop,
-      &kPoolRelease,    &kHostSync,       &kEventWait,        &kSingleStream,    &kShortKernels,
-      &kLazyLoading,    &kStackGrowth,    &kSharedConnection, &kLaunchQueueFull, &kHostCallback,
-      &kLaunchBlocking, &kStreamPriority, &kNoFreeSm,         &kFragmentedCopy,  &kGraphRebuild,
-      &kManagedMemory,  &kSlowCall,       &kHostWork,
+      &kNullStreamUse, &kRedundantCopy,  &kPageableMemory, &kBlockingCopy,     &kAllocInLoop,
+      &kPinningInLoop, &kPoolRelease,    &kHostSync,       &kEventWait,        &kSingleStream,
+      &kShortKernels,  &kLazyLoading,    &kStackGrowth,    &kSharedConnection, &kLaunchQueueFull,
+      &kHostCallback,  &kLaunchBlocking, &kStreamPriority, &kNoFreeSm,         &kFragmentedCopy,
+      &kGraphRebuild,  &kManagedMemory,  &kSlowCall,       &kHostWork,
   };
   return kAll;
 }

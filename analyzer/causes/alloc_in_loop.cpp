@@ -61,6 +61,7 @@ extern const Cause kAllocInLoop{.name = "alloc-in-loop",
                                 .recurrence = Recurrence::kIfRepeatedAfterWarmUp,
                                 .find = find,
                                 .advise = advise,
-                                .once = Once::kFixed, .removes_order = true};
+                                .once = Once::kFixed,
+                                .removes_order = true};
 
 }  // namespace streamcheck

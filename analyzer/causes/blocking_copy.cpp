@@ -40,7 +40,8 @@ Advice advise(const Case& found) {
   }
   // A pageable source is read before the call returns, which keeps an upload safe.
   const bool pin = std::ranges::any_of(found.suspects, [&](const Suspect& suspect) {
-    const Operation& copy = found.model.program.op(found.model.program.calls[suspect.call].first_work);
+    const Operation& copy =
+        found.model.program.op(found.model.program.calls[suspect.call].first_work);
     return copy.host_memory == MemoryKind::kPageable && copy.direction == Direction::kDownload;
   });
   const bool unsure = found.assessment->safety == Safety::kUnknown &&
@@ -49,14 +50,20 @@ Advice advise(const Case& found) {
                        {count_text(found.calls, "blocking copy", "blocking copies"),
                         duration_text(found.cost)}},
           .evidence = {held_thread(found.model, found.worst)},
-          .fix = fmt::format("use cudaMemcpyAsync on the stream that the data belongs to{}{}",
-                             pin ? ", and download to pinned memory" : "",
-                             unsure ? "; sync that stream before the host reads or refills the buffer" : ""),
+          .fix = fmt::format(
+              "use cudaMemcpyAsync on the stream that the data belongs to{}{}",
+              pin ? ", and download to pinned memory" : "",
+              unsure ? "; sync that stream before the host reads or refills the buffer" : ""),
           .check = "work on other streams must not need the copy"};
 }
 
 }  // namespace
 
-extern const Cause kBlockingCopy{.name = "blocking-copy", .grouping = Grouping::kByFunction, .recurrence = Recurrence::kIfRepeated, .find = find, .advise = advise, .removes_order = true};
+extern const Cause kBlockingCopy{.name = "blocking-copy",
+                                 .grouping = Grouping::kByFunction,
+                                 .recurrence = Recurrence::kIfRepeated,
+                                 .find = find,
+                                 .advise = advise,
+                                 .removes_order = true};
 
 }  // namespace streamcheck

@@ -54,7 +54,7 @@ struct Advice {
   std::string_view caveat{};
   // The fix is worded with these. Any other that a conflict needs is added to it.
   std::vector<Guard> guards{};
-  Remark doubt{};  // set if the cause knows of a reason why the fix may not be safe
+  Remark doubt{};            // set if the cause knows of a reason why the fix may not be safe
   bool inferred = false;     // from timing, where another trace could have shown it directly
   bool upper_bound = false;  // the edit removes more than a real fix can
   std::string_view after{};  // a cause whose fix has to be made before this one can be

@@ -137,9 +137,11 @@ Advice advise(const Case& found) {
                                  {call_fact(found.model, found.worst),
                                   stream_fact(found.model.trace(), found.call().stream)}}},
       .fix = found.assessment->safety == Safety::kNoConflictSeen ? "drop the wait"
-             : found.assessment->safety == Safety::kNeeded ? "wait only for the work whose data is needed" :
-          "wait only for the work whose data is needed; a second buffer lets one stream run a step "
-          "ahead",
+             : found.assessment->safety == Safety::kNeeded
+                 ? "wait only for the work whose data is needed"
+                 : "wait only for the work whose data is needed; a second buffer lets one stream "
+                   "run a step "
+                   "ahead",
       .check =
           "if each kernel does need the one before, this is one chain, and no use of streams will "
           "shorten it"};
@@ -153,6 +155,12 @@ std::string_view lacks(const Model& model) {
 
 }  // namespace
 
-extern const Cause kEventWait{.name = "event-wait", .grouping = Grouping::kByLine, .recurrence = Recurrence::kIfRepeated, .find = find, .advise = advise, .lacks = lacks, .removes_order = true};
+extern const Cause kEventWait{.name = "event-wait",
+                              .grouping = Grouping::kByLine,
+                              .recurrence = Recurrence::kIfRepeated,
+                              .find = find,
+                              .advise = advise,
+                              .lacks = lacks,
+                              .removes_order = true};
 
 }  // namespace streamcheck

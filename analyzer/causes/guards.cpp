@@ -36,7 +36,8 @@ void make_safe(const Case& found, Assessment& assessment, Advice& advice) {
     advice.fix += ". " + guard_text(found, conflict.guard);
   }
   if (assessment.safety == Safety::kNoConflictSeen) {
-    advice.check = "a recording cannot see what kernels share through __device__ variables or textures";
+    advice.check =
+        "a recording cannot see what kernels share through __device__ variables or textures";
   } else if (assessment.safety == Safety::kNeeded && advice.doubt.pattern.empty()) {
     advice.check = "record the changed program, and run `streamcheck check --fail-on race`";
   }

@@ -30,6 +30,11 @@ Advice advise(const Case& found) {
 
 }  // namespace
 
-extern const Cause kHostCallback{.name = "host-callback", .grouping = Grouping::kByLine, .recurrence = Recurrence::kIfRepeated, .find = find, .advise = advise, .removes_order = true};
+extern const Cause kHostCallback{.name = "host-callback",
+                                 .grouping = Grouping::kByLine,
+                                 .recurrence = Recurrence::kIfRepeated,
+                                 .find = find,
+                                 .advise = advise,
+                                 .removes_order = true};
 
 }  // namespace streamcheck

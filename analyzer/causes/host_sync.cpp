@@ -108,7 +108,9 @@ void keep_results(const Model& model, std::vector<Suspect>& suspects) {
       if (use.binds() && copy->part_of == suspect.call) copy->edit = Change::kRemoved;
     }
   }
-  std::erase_if(suspects, [&](const Suspect& one) { return stay.contains(one.part_of ? one.part_of : one.call); });
+  std::erase_if(suspects, [&](const Suspect& one) {
+    return stay.contains(one.part_of ? one.part_of : one.call);
+  });
 }
 
 std::vector<Suspect> find(const Model& model) {
@@ -159,8 +161,11 @@ Advice advise_narrowing(const Case& found) {
                          {count_text(found.calls, "sync waited", "syncs waited")}},
             .evidence = {held_thread(model, found.worst),
                          Remark{"The host then reads only what {} wrote.",
-                                {work_fact(model, WorkId(needed.first_work.value + needed.work_count - 1))}}},
-            .fix = "record an event right after that, and wait for this event only, with cudaEventSynchronize",
+                                {work_fact(model, WorkId(needed.first_work.value +
+                                                         needed.work_count - 1))}}},
+            .fix =
+                "record an event right after that, and wait for this event only, with "
+                "cudaEventSynchronize",
             .check = "neither the host nor another stream may need the later work's result"};
   }
   return {.headline = {"{} also waited for another thread's work",
@@ -185,26 +190,37 @@ Advice advise(const Case& found) {
   const Safety safety = found.assessment->safety;
   if (reads) advice.guards = {Guard::kHostWait};
   if (reads && !model.data.known)
-    advice.doubt = {"the trace has no addresses, and a sync that follows a download is presumed needed"};
-  if (!reads) advice.caveat = "if the sync serves a timer, time with events, and read those after the loop";
+    advice.doubt = {
+        "the trace has no addresses, and a sync that follows a download is presumed needed"};
+  if (!reads)
+    advice.caveat = "if the sync serves a timer, time with events, and read those after the loop";
   if (copy && is_scalar_upload(model, model.program.op(model.program.calls[copy].first_work))) {
     what = "tiny synchronous upload";
     advice.fix = fix_text(found, Remedy::kKeepScalarOnDevice,
                           "pass the value as an argument of the kernel, or drop the sync: an "
                           "upload this small has read its source when the call returns");
   } else if (!reads) {
-    advice.fix = fix_text(found, Remedy::kDropSync,
-                          safety != Safety::kUnknown ? "drop the sync" :
-                          "drop the sync, or move it to where the host needs the result; order "
-                          "streams with cudaStreamWaitEvent");
+    advice.fix =
+        fix_text(found, Remedy::kDropSync,
+                 safety != Safety::kUnknown
+                     ? "drop the sync"
+                     : "drop the sync, or move it to where the host needs the result; order "
+                       "streams with cudaStreamWaitEvent");
   } else {
     if (copy) what = "readback";
-    const bool needless_download = copy && has(std::ranges::lower_bound(found.suspects, copy, {}, &Suspect::call)->edit.changes, Change::kRemoved);
-    advice.fix = fix_text(found, Remedy::kDropSync, needless_download ?
-                          "the sync cannot just go. Keep the value on the GPU, and let the next kernel decide from "
-                          "it there; if the host only reports it, read it every Nth step, or a step later" :
-                          "read the result a step later: download to two pinned buffers in turn, record an event after "
-                          "each download, and wait for the event of the step before in place of this sync");
+    const bool needless_download =
+        copy &&
+        has(std::ranges::lower_bound(found.suspects, copy, {}, &Suspect::call)->edit.changes,
+            Change::kRemoved);
+    advice.fix = fix_text(
+        found, Remedy::kDropSync,
+        needless_download
+            ? "the sync cannot just go. Keep the value on the GPU, and let the next kernel decide "
+              "from "
+              "it there; if the host only reports it, read it every Nth step, or a step later"
+            : "read the result a step later: download to two pinned buffers in turn, record an "
+              "event after "
+              "each download, and wait for the event of the step before in place of this sync");
   }
   advice.headline = {"{} kept the host from issuing more work", {count_text(found.calls, what)}};
   if (found.call().sparse_polls) {
@@ -223,6 +239,12 @@ std::string_view lacks(const Model& model) {
 
 }  // namespace
 
-extern const Cause kHostSync{.name = "host-sync", .grouping = Grouping::kByLine, .recurrence = Recurrence::kIfRepeated, .find = find, .advise = advise, .lacks = lacks, .removes_order = true};
+extern const Cause kHostSync{.name = "host-sync",
+                             .grouping = Grouping::kByLine,
+                             .recurrence = Recurrence::kIfRepeated,
+                             .find = find,
+                             .advise = advise,
+                             .lacks = lacks,
+                             .removes_order = true};
 
 }  // namespace streamcheck

@@ -28,18 +28,24 @@ Suspect graph_suspect(const Model& model, HostCallId launch) {
 
 void add_calls(const Model& model, const Split& split, std::vector<Suspect>& suspects) {
   const Program& program = model.program;
-  const auto branch = [&](HostCallId id) { return program.work[program.calls[id].first_work].branch; };
+  const auto branch = [&](HostCallId id) {
+    return program.work[program.calls[id].first_work].branch;
+  };
   const HostCallId first_moved = *std::ranges::find_if(split.calls, branch);
   for (const HostCallId id : split.calls) {
     const HostCall& call = program.calls[id];
     Suspect& suspect = suspects.emplace_back(Suspect{id, Change::kBranched});
     if (branch(id) == 0) suspect.part_of = first_moved;
-    for (const WorkId work : call.work()) suspect.cost += branch(id) != 0 ? program.work[work].length() : 0;
-    const bool needs_event = std::ranges::any_of(program.hazards_of(call), [&](const Hazard& hazard) {
-      return hazard.binds() && hazard.earlier >= program.calls[split.calls.front()].first_work &&
-             program.work[hazard.earlier].branch != branch(id);
-    });
-    if (needs_event) suspect.edit = Edit::costs_more(model.calibration().usual_call, Change::kBranched);
+    for (const WorkId work : call.work())
+      suspect.cost += branch(id) != 0 ? program.work[work].length() : 0;
+    const bool needs_event =
+        std::ranges::any_of(program.hazards_of(call), [&](const Hazard& hazard) {
+          return hazard.binds() &&
+                 hazard.earlier >= program.calls[split.calls.front()].first_work &&
+                 program.work[hazard.earlier].branch != branch(id);
+        });
+    if (needs_event)
+      suspect.edit = Edit::costs_more(model.calibration().usual_call, Change::kBranched);
   }
 }
 
@@ -54,7 +60,8 @@ std::vector<Suspect> find(const Model& model) {
 }
 
 // The longest work of each chain around this one, up to where a branch comes round again.
-std::vector<WorkId> side_by_side(const Program& program, const std::vector<WorkId>& row, std::size_t at) {
+std::vector<WorkId> side_by_side(const Program& program, const std::vector<WorkId>& row,
+                                 std::size_t at) {
   while (at > 0 && program.work[row[at]].branch != 0) --at;
   std::vector<WorkId> longest;
   const auto branch = [&](WorkId id) { return program.work[id].branch; };
@@ -73,33 +80,41 @@ Advice advise(const Case& found) {
     return std::ranges::binary_search(one.calls, found.worst);
   });
   std::vector<WorkId> row;
-  for (const HostCallId id : split.calls) std::ranges::copy(program.calls[id].work(), std::back_inserter(row));
+  for (const HostCallId id : split.calls)
+    std::ranges::copy(program.calls[id].work(), std::back_inserter(row));
   const auto moved = std::ranges::find_if(row, [&](WorkId id) {
     return id >= found.call().first_work && program.work[id].branch != 0;
   });
   const std::vector<WorkId> chains = side_by_side(program, row, moved - row.begin());
   const Int count = std::max<Int>(2, std::ssize(chains));
   const bool of_graphs = !split.within_graph && found.call().kind == CallKind::kGraphLaunch;
-  const std::string what = count_text(count, of_graphs ? "graph" : "chain of kernels", of_graphs ? "graphs" : "chains of kernels");
+  const std::string what = count_text(count, of_graphs ? "graph" : "chain of kernels",
+                                      of_graphs ? "graphs" : "chains of kernels");
 
-  Advice advice{.headline = {"{} that could run side by side took turns in one {}",
-                             {what, split.within_graph ? "graph" : "stream"}},
-                .evidence = {Remark{"None uses a buffer that another writes, and they leave SMs idle."}},
-                .check = "no chain may read or write what another writes"};
+  Advice advice{
+      .headline = {"{} that could run side by side took turns in one {}",
+                   {what, split.within_graph ? "graph" : "stream"}},
+      .evidence = {Remark{"None uses a buffer that another writes, and they leave SMs idle."}},
+      .check = "no chain may read or write what another writes"};
   for (const WorkId id : chains | std::views::take(kMostNamed)) {
-    advice.evidence.emplace_back(Remark{id == chains.front() ? "One has {}, at {}." : "Another has {}, at {}.",
+    advice.evidence.emplace_back(Remark{
+        id == chains.front() ? "One has {}, at {}." : "Another has {}, at {}.",
         {work_fact(model, id), moment_text(program.work[id].start, program.work[id].length())}});
   }
   if (split.within_graph) {
-    advice.fix = fix_text(found, Remedy::kBranchOnSideStreams,
-                          "capture each chain on a stream of its own, so that the graph has branches. Fork with "
-                          "an event recorded before the first chain, and join with one recorded after each");
+    advice.fix = fix_text(
+        found, Remedy::kBranchOnSideStreams,
+        "capture each chain on a stream of its own, so that the graph has branches. Fork with "
+        "an event recorded before the first chain, and join with one recorded after each");
   } else {
-    advice.fix = fix_text(found, Remedy::kBranchOnSideStreams,
-                          fmt::format("issue each of the {} on a stream of its own, the same one in every step", what));
+    advice.fix = fix_text(
+        found, Remedy::kBranchOnSideStreams,
+        fmt::format("issue each of the {} on a stream of its own, the same one in every step",
+                    what));
   }
   const Site* site = site_of(model, found.call());
-  if (split.within_graph || (site != nullptr && !fix_in_own_terms(*site, Remedy::kBranchOnSideStreams).empty()))
+  if (split.within_graph ||
+      (site != nullptr && !fix_in_own_terms(*site, Remedy::kBranchOnSideStreams).empty()))
     advice.guards = {Guard::kEvent};
   return advice;
 }

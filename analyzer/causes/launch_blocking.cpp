@@ -22,6 +22,11 @@ Advice advise(const Case& found) {
 
 }  // namespace
 
-extern const Cause kLaunchBlocking{.name = "launch-blocking", .grouping = Grouping::kWhole, .recurrence = Recurrence::kAlways, .find = find, .advise = advise, .removes_order = true};
+extern const Cause kLaunchBlocking{.name = "launch-blocking",
+                                   .grouping = Grouping::kWhole,
+                                   .recurrence = Recurrence::kAlways,
+                                   .find = find,
+                                   .advise = advise,
+                                   .removes_order = true};
 
 }  // namespace streamcheck

@@ -78,6 +78,12 @@ std::string_view lacks(const Model& model) {
 
 }  // namespace
 
-extern const Cause kNullStreamUse{.name = "null-stream", .grouping = Grouping::kByLine, .recurrence = Recurrence::kIfRepeated, .find = find, .advise = advise, .lacks = lacks, .removes_order = true};
+extern const Cause kNullStreamUse{.name = "null-stream",
+                                  .grouping = Grouping::kByLine,
+                                  .recurrence = Recurrence::kIfRepeated,
+                                  .find = find,
+                                  .advise = advise,
+                                  .lacks = lacks,
+                                  .removes_order = true};
 
 }  // namespace streamcheck

@@ -65,14 +65,16 @@ Advice advise(const Case& found) {
                {fmt::format("{:.1f}", rate), fmt::format("{:.0f}", pinned.bytes_per_ns[0]),
                 fmt::format("{:.0f}", pinned.bytes_per_ns[1])}});
   }
-  const bool unsure = found.assessment->safety == Safety::kUnknown && found.call().kind == CallKind::kCopyAsync;
+  const bool unsure =
+      found.assessment->safety == Safety::kUnknown && found.call().kind == CallKind::kCopyAsync;
   return {
       .headline = {"{} of pageable memory took {}",
                    {count_text(found.calls, "copy", "copies"), duration_text(found.cost)}},
       .evidence = std::move(evidence),
       .fix = fix_text(
           found, copy.direction == Direction::kUpload ? Remedy::kPinUpload : Remedy::kPinDownload,
-          fmt::format("allocate the host buffer once with cudaMallocHost, or pin it with cudaHostRegister{}",
+          fmt::format("allocate the host buffer once with cudaMallocHost, or pin it with "
+                      "cudaHostRegister{}",
                       unsure ? "; wait for the copy before the host reads or refills it" : "")),
       .check =
           "the copy will then return before it is done: sync before you read or reuse the buffer"};
@@ -85,6 +87,7 @@ extern const Cause kPageableMemory{.name = "pageable-memory",
                                    .recurrence = Recurrence::kIfRepeated,
                                    .find = find,
                                    .advise = advise,
-                                   .when_once = add_pinning, .removes_order = true};
+                                   .when_once = add_pinning,
+                                   .removes_order = true};
 
 }  // namespace streamcheck

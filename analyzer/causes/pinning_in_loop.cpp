@@ -24,6 +24,7 @@ extern const Cause kPinningInLoop{.name = "pinning-in-loop",
                                   .recurrence = Recurrence::kIfRepeatedAfterWarmUp,
                                   .find = find,
                                   .advise = advise,
-                                  .once = Once::kFixed, .removes_order = true};
+                                  .once = Once::kFixed,
+                                  .removes_order = true};
 
 }  // namespace streamcheck

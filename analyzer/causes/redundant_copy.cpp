@@ -18,7 +18,8 @@ std::vector<Suspect> find(const Model& model) {
   const auto uploads = std::ssize(suspects);
   for (HostCallId id(0); uploads > 0 && id.value < program.calls.size(); ++id.value) {
     const HostCallId copy = copy_completed_by(model, program.calls[id]);
-    if (copy && std::ranges::binary_search(suspects | std::views::take(uploads), copy, {}, &Suspect::call))
+    if (copy &&
+        std::ranges::binary_search(suspects | std::views::take(uploads), copy, {}, &Suspect::call))
       suspects.push_back({id, Change::kRemoved, 0, copy});
   }
   std::ranges::sort(suspects, {}, &Suspect::call);
@@ -30,7 +31,8 @@ Int count_changed(const Case& found) {
   const Program& program = found.model.program;
   const Int bytes = program.op(found.call().first_work).bytes;
   const auto is_alike = [&](const HostCall& call) {
-    return call.label == found.call().label && call.work_count == 1 && program.op(call.first_work).bytes == bytes;
+    return call.label == found.call().label && call.work_count == 1 &&
+           program.op(call.first_work).bytes == bytes;
   };
   const auto suspected = std::ranges::count_if(
       found.suspects, [&](const Suspect& one) { return is_alike(program.calls[one.call]); });
@@ -41,26 +43,37 @@ Advice advise(const Case& found) {
   const Model& model = found.model;
   const Repeat& repeat = *repeat_of(model, found.call().first_work);
   const WorkFact upload = work_fact(model, repeat.upload);
-  Advice advice{.check = "the host must not change the buffer in between", .inferred = !repeat.hashed};
+  Advice advice{.check = "the host must not change the buffer in between",
+                .inferred = !repeat.hashed};
   if (model.program.op(repeat.original).direction == Direction::kDownload) {
-    advice.headline = {"{} back what had just been downloaded, in {}",
-                       {count_text(found.calls, "upload brought", "uploads brought"), duration_text(found.cost)}};
-    advice.evidence = {Remark{"{} had the same bytes as {}, and nothing wrote them on the GPU in between.",
-                              {upload, work_fact(model, repeat.original)}}};
-    advice.fix = "keep the data on the GPU: upload it only the first time. The download can then "
-                 "shrink to what the host reads";
+    advice.headline = {
+        "{} back what had just been downloaded, in {}",
+        {count_text(found.calls, "upload brought", "uploads brought"), duration_text(found.cost)}};
+    advice.evidence = {
+        Remark{"{} had the same bytes as {}, and nothing wrote them on the GPU in between.",
+               {upload, work_fact(model, repeat.original)}}};
+    advice.fix =
+        "keep the data on the GPU: upload it only the first time. The download can then "
+        "shrink to what the host reads";
   } else {
-    advice.headline = {"{} bytes that the GPU already had, in {}",
-                       {count_text(found.calls, "upload brought", "uploads brought"), duration_text(found.cost)}};
-    advice.evidence = {Remark{repeat.hashed ? "{} had the same bytes as the one before, and nothing wrote them on the GPU in between."
-                                            : "{} was from and to the same place as the one before, and nothing wrote there on the GPU in between.",
+    advice.headline = {
+        "{} bytes that the GPU already had, in {}",
+        {count_text(found.calls, "upload brought", "uploads brought"), duration_text(found.cost)}};
+    advice.evidence = {Remark{repeat.hashed
+                                  ? "{} had the same bytes as the one before, and nothing wrote "
+                                    "them on the GPU in between."
+                                  : "{} was from and to the same place as the one before, and "
+                                    "nothing wrote there on the GPU in between.",
                               {upload}}};
     advice.fix = "upload it once, before the loop, and keep it on the GPU";
   }
   if (!repeat.hashed) {
-    advice.doubt = {"the host never waited for an upload, so it should not have changed the buffer; `run --data` would tell"};
+    advice.doubt = {
+        "the host never waited for an upload, so it should not have changed the buffer; `run "
+        "--data` would tell"};
   } else if (const Int changed = count_changed(found); changed > 0) {
-    advice.evidence.emplace_back(Remark{"{} from this line did bring something new.", {count_text(changed, "later upload")}});
+    advice.evidence.emplace_back(Remark{"{} from this line did bring something new.",
+                                        {count_text(changed, "later upload")}});
     advice.fix = "keep the data on the GPU, and upload it again only when it has changed";
   }
   advice.caveat = "with other input, the data may change where it did not in this run";

@@ -79,21 +79,27 @@ Advice advise(const Case& found) {
             .fix = "give each thread a stream",
             .check = "no thread may rely on the shared stream to see another's results"};
   }
-  return {
-      .headline = {"{} and the kernels between them took turns on one stream",
-                   {count_text(found.calls, "copy", "copies")}},
-      .evidence = {Remark{"No kernel of {} could run during its {} of copies. For example,",
-                          {stream, duration_text(found.cost)}},
-                   held_work(model, found.call().first_work)},
-      .fix = fix_text(found, Remedy::kCopyOnSideStream,
-                      "issue the uploads on a stream of their own, and the downloads on another. With "
-                      "events, make each kernel wait for its upload, and each download for its kernel"),
-      .check = "each slice in flight needs device buffers of its own"};
+  return {.headline = {"{} and the kernels between them took turns on one stream",
+                       {count_text(found.calls, "copy", "copies")}},
+          .evidence = {Remark{"No kernel of {} could run during its {} of copies. For example,",
+                              {stream, duration_text(found.cost)}},
+                       held_work(model, found.call().first_work)},
+          .fix = fix_text(
+              found, Remedy::kCopyOnSideStream,
+              "issue the uploads on a stream of their own, and the downloads on another. With "
+              "events, make each kernel wait for its upload, and each download for its kernel"),
+          .check = "each slice in flight needs device buffers of its own"};
 }
 
 }  // namespace
 
 extern const Cause kIndependentWork;
-extern const Cause kSingleStream{.name = "single-stream", .grouping = Grouping::kWhole, .recurrence = Recurrence::kAlways, .find = find, .advise = advise, .removes_order = true, .other_form = &kIndependentWork};
+extern const Cause kSingleStream{.name = "single-stream",
+                                 .grouping = Grouping::kWhole,
+                                 .recurrence = Recurrence::kAlways,
+                                 .find = find,
+                                 .advise = advise,
+                                 .removes_order = true,
+                                 .other_form = &kIndependentWork};
 
 }  // namespace streamcheck

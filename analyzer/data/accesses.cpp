@@ -249,7 +249,8 @@ class Resolver {
       Access& access = result_.all[id];
       const auto cell = [&](Int address) {
         return static_cast<std::uint32_t>(
-            std::ranges::upper_bound(cuts, Place(origins_[id].process, address)) - cuts.begin() - 1);
+            std::ranges::upper_bound(cuts, Place(origins_[id].process, address)) - cuts.begin() -
+            1);
       };
       access.nearby_cell = access.first_cell = cell(access.address);
       access.end_cell = std::max(access.first_cell + 1, cell(origins_[id].end));

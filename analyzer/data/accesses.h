@@ -1,7 +1,7 @@
 #pragma once
 
-// Which memory each piece of work uses, and how. A copy says so itself. A kernel has only addresses,
-// so how far it reaches from each is presumed:
+// Which memory each piece of work uses, and how. A copy says so itself. A kernel has only
+// addresses, so how far it reaches from each is presumed:
 //
 // - to the end of the allocation;
 // - to the next address that the same parameter is given, where launches share one out in slices;

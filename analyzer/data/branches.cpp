@@ -1,5 +1,5 @@
-// Parts work that runs in a row into chains, each of whose pieces needs the one before. A chain that
-// is long, and leaves SMs idle, gets a branch of its own.
+// Parts work that runs in a row into chains, each of whose pieces needs the one before. A chain
+// that is long, and leaves SMs idle, gets a branch of its own.
 
 #include <algorithm>
 #include <array>
@@ -76,7 +76,8 @@ class Chains {
     for (const Hazard& hazard : program_.hazards_of(piece.first, piece.count)) {
       if (!hazard.binds() || hazard.earlier >= piece.first || hazard.earlier < pieces_[0].first)
         continue;
-      const auto other = std::prev(std::ranges::upper_bound(pieces_, hazard.earlier, {}, &Piece::first));
+      const auto other =
+          std::prev(std::ranges::upper_bound(pieces_, hazard.earlier, {}, &Piece::first));
       if (hazard.earlier.value < other->first.value + other->count)
         needed.push_back(other - pieces_.begin());
     }
@@ -116,7 +117,8 @@ class Chains {
 // A backward pass runs on the streams of its forward pass, and has no line to change.
 bool can_move(const Program& program, const Accesses& accesses, const HostCall& call) {
   return call.label && call.work_count > 0 && !program.trace->threads[call.thread].backward &&
-         std::ranges::all_of(call.work(), [&](WorkId id) { return accesses.sight(id) >= Sight::kCached; });
+         std::ranges::all_of(call.work(),
+                             [&](WorkId id) { return accesses.sight(id) >= Sight::kCached; });
 }
 
 bool is_one_chain(const Program& program, const HostCall& launch) {
@@ -154,7 +156,8 @@ void find_branches(Program& program, const Resources& resources, Data& data) {
     const bool moves = !waits && can_move(program, data.accesses, call);
     const auto ends = [&](auto& entry) {
       const bool own_thread = program.calls[entry.second.back()].thread == call.thread;
-      const bool own_stream = entry.first == call.stream && (call.work_count > 0 || is_marker(call.kind));
+      const bool own_stream =
+          entry.first == call.stream && (call.work_count > 0 || is_marker(call.kind));
       if (!(waits && own_thread) && !(own_stream && (!moves || !own_thread))) return false;
       close(entry.second);
       return true;

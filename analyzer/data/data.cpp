@@ -15,7 +15,8 @@ Data follow_data(Program& program, const Window& window, const Resources& resour
     return !program.calls[program.work[earlier].call].label ||
            !program.calls[program.work[later].call].label || skipped(earlier) != skipped(later);
   };
-  for (Hazard& hazard : program.hazards) hazard.ordered = order.precedes(hazard.earlier, hazard.later);
+  for (Hazard& hazard : program.hazards)
+    hazard.ordered = order.precedes(hazard.earlier, hazard.later);
   std::erase_if(program.hazards, [&](const Hazard& hazard) {
     return !hazard.ordered && is_cut_off(hazard.earlier, hazard.later);
   });

@@ -15,7 +15,7 @@ namespace streamcheck {
 // An upload of bytes that the GPU has already.
 struct Repeat {
   WorkId upload{};
-  WorkId original{};  // the upload that brought them, or the download that took them
+  WorkId original{};    // the upload that brought them, or the download that took them
   bool hashed = false;  // if not, the host only had no chance to change them
 };
 

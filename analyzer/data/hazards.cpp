@@ -73,8 +73,7 @@ class Tracker {
     for (const AccessId access : accesses_.of(id)) pair_up({id, access});
     for (const AccessId access : accesses_.of(id)) remember({id, access});
     std::ranges::sort(found_, std::greater(), [](const Hazard& one) {
-      return std::tuple(one.earlier, one.kind, one.sureness,
-                        one.later_access, one.earlier_access);
+      return std::tuple(one.earlier, one.kind, one.sureness, one.later_access, one.earlier_access);
     });
     // Of one pair, a hazard of a lesser kind stays only if it is surer.
     std::vector<Hazard>& all = program_.hazards;
@@ -138,7 +137,8 @@ class Tracker {
         cell.writer = use;
         cell.readers.clear();
       } else if (cell.writer.work != use.work) {
-        if (cell.readers.size() >= kReadersKept) forget_a_reader(cell, program_.op(use.work).stream);
+        if (cell.readers.size() >= kReadersKept)
+          forget_a_reader(cell, program_.op(use.work).stream);
         cell.readers.push_back(use);
       }
     }
@@ -161,7 +161,8 @@ class Tracker {
       if (accesses_[one].vague) return std::nullopt;
       (accesses_[one].writes ? ends.destination : ends.source) = &accesses_[one];
     }
-    return ends.source != nullptr && ends.destination != nullptr ? std::optional(ends) : std::nullopt;
+    return ends.source != nullptr && ends.destination != nullptr ? std::optional(ends)
+                                                                 : std::nullopt;
   }
 
   bool written_after(const Access& access, WorkId id) {
@@ -179,7 +180,8 @@ class Tracker {
         program_.op(download).stream == program_.op(id).stream)
       return download;
     // A caching allocator has a new place for each upload, so there its line has to tell.
-    const WorkId by_line = std::exchange(last_uploads_[program_.calls[program_.work[id].call].label], id);
+    const WorkId by_line =
+        std::exchange(last_uploads_[program_.calls[program_.work[id].call].label], id);
     const WorkId upload =
         own.destination->cached ? by_line : cells_[own.destination->first_cell].writer.work;
     const auto ends = ends_of(upload, Direction::kUpload);
@@ -202,8 +204,9 @@ class Tracker {
         data_.repeats.push_back({id, original, /*hashed=*/true});
       return;
     }
-    const bool same_source = std::ranges::any_of(
-        accesses_.of(original), [&](AccessId one) { return same_range(accesses_[one], *own->source); });
+    const bool same_source = std::ranges::any_of(accesses_.of(original), [&](AccessId one) {
+      return same_range(accesses_[one], *own->source);
+    });
     if (same_source && original >= free_until_ && !written_after(*own->source, original) &&
         program_.op(id).host_memory == MemoryKind::kPinned)
       data_.repeats.push_back({id, original});

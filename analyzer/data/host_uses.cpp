@@ -94,8 +94,9 @@ class Finder {
           if (!call.label || !touched.on_host || (!touched.writes && touched.bytes == 0)) continue;
           const HostUse use{{}, {}, work, access, Sureness::kPossible, !touched.writes};
           // The driver has read a pageable source when the call returns.
-          use.writes && program_.op(work).host_memory == MemoryKind::kPageable ? release(use, id)
-                                            : in_flight[call.stream].push_back(use);
+          use.writes&& program_.op(work).host_memory == MemoryKind::kPageable
+              ? release(use, id)
+              : in_flight[call.stream].push_back(use);
         }
       }
       if (call.wait == Wait::kNothing && program_.finished_queries.find(id) == nullptr) continue;
@@ -146,7 +147,8 @@ class Finder {
     for (int i = 0; i < kCallsAhead && next_[at] && next_[at] != reusing_call(use.work); ++i) {
       const HostCall& next = program_.calls[next_[at]];
       const Operation* op = program_.sole_op(next);
-      const bool fetches = op != nullptr ? op->direction == Direction::kDownload : next.work_count == 0;
+      const bool fetches =
+          op != nullptr ? op->direction == Direction::kDownload : next.work_count == 0;
       if (next.gap > program_.calibration.back_to_back || (small && !fetches)) break;
       at = next_[at];
       if (next.kind == CallKind::kStreamSync || next.kind == CallKind::kDeviceSync) break;
@@ -156,7 +158,8 @@ class Finder {
 
   // The wait that was under way at this time, if it is a later one of the same thread.
   HostCallId wait_at(Ns time, HostCallId earliest) const {
-    const auto later = std::ranges::upper_bound(waits_, time, {}, &std::pair<Ns, HostCallId>::first);
+    const auto later =
+        std::ranges::upper_bound(waits_, time, {}, &std::pair<Ns, HostCallId>::first);
     if (later == waits_.begin()) return earliest;
     const HostCallId wait = std::prev(later)->second;
     return program_.calls[wait].thread == program_.calls[earliest].thread ? std::max(wait, earliest)
@@ -176,7 +179,9 @@ class Finder {
       if (touched || watch->ended > release.end) {
         if (!touched && watch->ended == kNever) return;
         use.after = use.earliest = wait_at(touched ? *touch : watch->ended, use.earliest);
-        if (touched) use.sureness = access.sureness == Sureness::kCertain ? access.sureness : Sureness::kLikely;
+        if (touched)
+          use.sureness =
+              access.sureness == Sureness::kCertain ? access.sureness : Sureness::kLikely;
         return program_.host_uses.push_back(use);
       }
     }

@@ -50,8 +50,8 @@ struct Finding {
   std::string_view cause{};
   Advice advice{};
   std::optional<Assessment> assessment{};  // if the fix removes an order
-  PhaseId phase{};  // the loop in which it recurs, if any
-  Int every = 0;    // set if it comes only in every so many steps
+  PhaseId phase{};                         // the loop in which it recurs, if any
+  Int every = 0;                           // set if it comes only in every so many steps
   bool paid_once = false;
   bool is_set_up = false;  // paid once, and beside the work that the program is for
   // As the user will time it: on the steady steps of its loop, or else on the window.
@@ -83,7 +83,8 @@ struct Finding {
 };
 
 // Fills in all but the gains. `listed` are all the fixes that the report has.
-Finding describe(const Model& model, const Loops& loops, const Candidate& candidate, const Fixes& listed);
+Finding describe(const Model& model, const Loops& loops, const Candidate& candidate,
+                 const Fixes& listed);
 
 struct NotChecked {
   std::string_view cause;

@@ -55,14 +55,16 @@ Assessment assess_among(const Model& model, const Candidate& candidate, Fixes li
 
 }  // namespace
 
-Finding describe(const Model& model, const Loops& loops, const Candidate& candidate, const Fixes& listed) {
+Finding describe(const Model& model, const Loops& loops, const Candidate& candidate,
+                 const Fixes& listed) {
   const Loop* loop = candidate.phase ? &*loops.phases[candidate.phase].loop : nullptr;
   const HostCallId warm_up_end = loop != nullptr ? loop->steady_first() : HostCallId(0);
   Case found{.model = model, .suspects = candidate.suspects, .worst = {}, .loop = loop};
   std::map<SiteId, SiteUse> sites;
   const Table<SiteId, SiteId> first_alike = sites_by_line(model.trace());
   const auto site_id = [&](const Suspect& suspect) {
-    const SiteId site = suspect.site ? suspect.site : model.program.label(model.program.calls[suspect.call]).site;
+    const SiteId site =
+        suspect.site ? suspect.site : model.program.label(model.program.calls[suspect.call]).site;
     return site ? first_alike[site] : site;
   };
   for (const Suspect& suspect : candidate.suspects) {

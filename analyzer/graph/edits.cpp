@@ -13,7 +13,8 @@ void Edits::add(HostCallId call, const Edit& edit) {
 
 bool has_second_buffer(const Program& program, const Edits& edits, const Hazard& hazard) {
   return hazard.kind == Hazard::Kind::kOverwrite &&
-         (has(edits[program.work[hazard.later].call], Change::kSecondBuffer | Change::kCopyStream) ||
+         (has(edits[program.work[hazard.later].call],
+              Change::kSecondBuffer | Change::kCopyStream) ||
           has(edits[program.work[hazard.earlier].call], Change::kCopyStream));
 }
 

@@ -44,7 +44,8 @@ std::vector<HostCallId> issue_order(const Program& program, const Edits& edits) 
 
 class Graph::Wiring {
  public:
-  Wiring(Graph& graph, const Program& program, const Edits& edits, Estimate estimate, Purpose purpose)
+  Wiring(Graph& graph, const Program& program, const Edits& edits, Estimate estimate,
+         Purpose purpose)
       : graph_(graph),
         program_(program),
         edits_(edits),
@@ -150,13 +151,16 @@ class Graph::Wiring {
     }
     if (graph_.edges_.size() == before) return last;
     edge(last, Reason::kNone);
-    return add(graph_[last].kind == NodeKind::kCall ? NodeKind::kReturn : NodeKind::kJoin, id.value);
+    return add(graph_[last].kind == NodeKind::kCall ? NodeKind::kReturn : NodeKind::kJoin,
+               id.value);
   }
 
   // As with an event for each hazard. A graph is waited for, and waits, as a whole.
   void wait_for_data(HostCallId id, LaneId lane) {
     const HostCall& call = program_.calls[id];
-    const auto kind_of = [&](const HostCall& one) { return program_.trace->streams[one.stream].kind; };
+    const auto kind_of = [&](const HostCall& one) {
+      return program_.trace->streams[one.stream].kind;
+    };
     HostCallId last;
     for (const Hazard& hazard : program_.hazards_of(call)) {
       const HostCallId other = program_.work[hazard.earlier].call;
@@ -237,7 +241,8 @@ class Graph::Wiring {
     if (has(changes, Change::kOwnStream))
       return lanes_.beside(stream, Lanes::Side::kThread, call.thread.value);
     if (!has(changes, Change::kCopyStream)) {
-      const int branch = has(changes, Change::kBranched) ? program_.work[call.first_work].branch : 0;
+      const int branch =
+          has(changes, Change::kBranched) ? program_.work[call.first_work].branch : 0;
       return branch > 0 ? lanes_.beside(stream, Lanes::Side::kBranch, branch) : Lanes::main(stream);
     }
     // An event moves only with the download that it follows.

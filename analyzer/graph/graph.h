@@ -42,8 +42,8 @@ struct Node {
   WorkId work() const { return WorkId(subject); }
 };
 
-// A graph for timing puts back each order that the data needs and the edits take away, so that every
-// price is that of a safe fix. A graph of the order has the edits as they are.
+// A graph for timing puts back each order that the data needs and the edits take away, so that
+// every price is that of a safe fix. A graph of the order has the edits as they are.
 enum class Purpose : std::uint8_t { kTiming, kOrder };
 
 class Graph {

@@ -54,8 +54,8 @@ std::vector<std::string_view> rule_names();
 
 // With no criteria, it is what the verdict "serialized" takes. Throws if the trace cannot tell,
 // or lacks the evidence for a rule: passing would be a wrong answer.
-std::vector<Violation> find_violations(const Report& report, Criteria criteria,
-                                       IgnoreFile& ignored, std::vector<std::string>& warnings);
+std::vector<Violation> find_violations(const Report& report, Criteria criteria, IgnoreFile& ignored,
+                                       std::vector<std::string>& warnings);
 
 // A race fails by the first if it is at least likely, and by the second in any case.
 inline constexpr std::string_view kRace = "race";

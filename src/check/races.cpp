@@ -13,7 +13,8 @@ namespace {
 constexpr Int kMostWarnings = 3;
 
 std::string race_text(const Conflict& race) {
-  return fmt::format("nothing orders these two ({}). {}", count_text(race.count, "time"), conflict_text(race));
+  return fmt::format("nothing orders these two ({}). {}", count_text(race.count, "time"),
+                     conflict_text(race));
 }
 
 // Throws if there is nothing else.
@@ -24,10 +25,11 @@ void warn_of_unseen_work(const Model& model, bool found_none, std::vector<std::s
     return model.data.accesses.sight(id) == Sight::kHidden;
   });
   if (hidden == all && found_none && program.hazards.empty())
-    throw Error("race cannot be checked: the recording has none of the addresses that the work uses");
+    throw Error(
+        "race cannot be checked: the recording has none of the addresses that the work uses");
   if (hidden > 0)
-    warnings.push_back(fmt::format("race: {} of {} may use memory that the recording does not show", hidden,
-                                   count_text(all, "operation")));
+    warnings.push_back(fmt::format("race: {} of {} may use memory that the recording does not show",
+                                   hidden, count_text(all, "operation")));
 }
 
 }  // namespace
@@ -36,8 +38,9 @@ std::vector<Violation> check_races(const Report& report, bool fail_if_possible, 
                                    std::vector<std::string>& warnings) {
   const Model& model = *report.model;
   if (const std::string_view why = hinders_race_check(model); !why.empty()) {
-    throw Error(fmt::format("race cannot be checked: {}", why),
-                report.trace.evidence.addresses ? "" : "record with this version's `streamcheck run`");
+    throw Error(
+        fmt::format("race cannot be checked: {}", why),
+        report.trace.evidence.addresses ? "" : "record with this version's `streamcheck run`");
   }
   std::vector<Violation> violations;
   Int possible = 0;
@@ -47,13 +50,15 @@ std::vector<Violation> check_races(const Report& report, bool fail_if_possible, 
     const bool intended = ignored.covers(rule, first);
     if (ignored.covers(rule, race.second.site.value_or(first)) || intended) continue;
     if (rule == kRace || fail_if_possible) {
-      violations.push_back({std::string(rule), race_text(race), race.second.site ? race.second.site : race.first.site, race});
+      violations.push_back({std::string(rule), race_text(race),
+                            race.second.site ? race.second.site : race.first.site, race});
     } else if (++possible <= kMostWarnings) {
       warnings.push_back(fmt::format("{}: {}", rule, race_text(race)));
     }
   }
   if (possible > kMostWarnings)
-    warnings.push_back(fmt::format("{}: {} more; --fail-on {} lists all", kPossibleRace, possible - kMostWarnings, kPossibleRace));
+    warnings.push_back(fmt::format("{}: {} more; --fail-on {} lists all", kPossibleRace,
+                                   possible - kMostWarnings, kPossibleRace));
   warn_of_unseen_work(model, violations.empty(), warnings);
   return violations;
 }

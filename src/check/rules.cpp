@@ -105,8 +105,8 @@ std::vector<std::string_view> rule_names() {
   return names;
 }
 
-std::vector<Violation> find_violations(const Report& report, Criteria criteria,
-                                       IgnoreFile& ignored, std::vector<std::string>& warnings) {
+std::vector<Violation> find_violations(const Report& report, Criteria criteria, IgnoreFile& ignored,
+                                       std::vector<std::string>& warnings) {
   const Diagnosis& diagnosis = *report.diagnosis;
   const auto forbids = [&](std::string_view name) {
     return std::ranges::find(criteria.fail_on, name) != criteria.fail_on.end();
@@ -119,7 +119,8 @@ std::vector<Violation> find_violations(const Report& report, Criteria criteria,
   std::vector<Violation> violations;
   if (std::ranges::any_of(criteria.fail_on, is_race)) {
     violations = check_races(report, forbids(kPossibleRace), ignored, warnings);
-    if (std::ranges::all_of(criteria.fail_on, is_race) && !criteria.max_gain && !criteria.min_overlap) {
+    if (std::ranges::all_of(criteria.fail_on, is_race) && !criteria.max_gain &&
+        !criteria.min_overlap) {
       if (violations.empty()) require_evidence(diagnosis, criteria);
       return violations;
     }

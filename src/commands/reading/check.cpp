@@ -51,7 +51,8 @@ int check_command(const CheckOptions& options) {
   const auto report =
       make_report(choose_traces(options.traces, options.output), {.window = options.window});
   std::vector<std::string> warnings = report->warnings;
-  const std::vector<Violation> violations = find_violations(*report, options.criteria, ignored, warnings);
+  const std::vector<Violation> violations =
+      find_violations(*report, options.criteria, ignored, warnings);
   for (const Doubt& doubt : report->diagnosis->doubts) warnings.push_back(doubt.text);
   for (const NotChecked& skipped : report->diagnosis->not_checked)
     warnings.push_back(fmt::format("not checked: {}: {}", skipped.cause, skipped.reason));

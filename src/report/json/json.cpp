@@ -8,7 +8,8 @@ namespace streamcheck {
 namespace {
 
 Json conflicts_json(const Finding& finding) {
-  return finding.assessment ? array_of(finding.assessment->conflicts, conflict_json) : Json::array();
+  return finding.assessment ? array_of(finding.assessment->conflicts, conflict_json)
+                            : Json::array();
 }
 
 Json finding_json(const Report& report, const Finding& finding) {

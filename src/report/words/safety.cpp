@@ -14,7 +14,8 @@ constexpr std::size_t kMostConflicts = 2;
 // Empty if it has no line.
 std::string line_text(std::string_view lead, const std::optional<Site>& site) {
   if (!site || site->file.empty()) return {};
-  return fmt::format(" {} {}:{}", lead, std::filesystem::path(site->file).filename().string(), site->line);
+  return fmt::format(" {} {}:{}", lead, std::filesystem::path(site->file).filename().string(),
+                     site->line);
 }
 
 std::string_view sureness_text(const Conflict& conflict) {
@@ -37,8 +38,9 @@ std::string_view sureness_text(const Conflict& conflict) {
 
 std::string pair_text(const Conflict& conflict) {
   const auto verb = [](const UseFact& use) { return use.writes ? "writes" : "reads"; };
-  std::string text = fmt::format("{} {} {}, and then {} {} it.", use_text(conflict.first), verb(conflict.first),
-                     buffer_text(conflict.buffer), use_text(conflict.second), verb(conflict.second));
+  std::string text =
+      fmt::format("{} {} {}, and then {} {} it.", use_text(conflict.first), verb(conflict.first),
+                  buffer_text(conflict.buffer), use_text(conflict.second), verb(conflict.second));
   if (text.starts_with('t')) text[0] = 'T';
   return text;
 }
@@ -65,11 +67,14 @@ std::string safety_text(const Finding& finding) {
   const Assessment& assessment = *finding.assessment;
   if (assessment.safety == Safety::kUnknown) return "unknown: " + remark_text(assessment.doubt);
   if (assessment.safety == Safety::kNoConflictSeen)
-    return "no conflict seen: what this parts shares no buffer that is written, and the host has nothing to read";
+    return "no conflict seen: what this parts shares no buffer that is written, and the host has "
+           "nothing to read";
   std::string text = "the order is needed, and the fix and its price keep it.";
-  const std::span shown = std::span(assessment.conflicts).first(std::min(kMostConflicts, assessment.conflicts.size()));
+  const std::span shown =
+      std::span(assessment.conflicts).first(std::min(kMostConflicts, assessment.conflicts.size()));
   for (std::size_t i = 0; i < shown.size(); ++i) {
-    const bool said_next = i + 1 < shown.size() && sureness_text(shown[i]) == sureness_text(shown[i + 1]);
+    const bool said_next =
+        i + 1 < shown.size() && sureness_text(shown[i]) == sureness_text(shown[i + 1]);
     text += " " + (said_next ? pair_text(shown[i]) : conflict_text(shown[i]));
   }
   if (const Int more = std::ssize(assessment.conflicts) - std::ssize(shown); more > 0)
