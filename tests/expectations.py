@@ -1,10 +1,13 @@
 """What each real program must be told. The GPU suite records them; other tests read fixtures."""
 
-from harness import TESTS, causes, finding, marked, place
+import json
+
+from harness import TESTS, causes, finding, marked, place, report, streamcheck
 
 # From the checkout, or else from the installed folder.
 EXAMPLE_SOURCES = TESTS.parent / "examples"
 FEATURES_SOURCE = TESTS / "programs/features.cu"
+BRANCHES_SOURCE = TESTS / "gpu/torch_branches.py"
 
 EXAMPLE_CAUSES = {
     source.stem: source.read_text().split("// <- ")[1].split()[0]
@@ -67,3 +70,31 @@ FEATURES = {
     "thrust": assert_thrust,
     "held-up": assert_held_up,
 }
+
+
+def assert_no_race(trace):
+    streamcheck("check", "--fail-on", "race", trace)
+
+
+def assert_branches(trace):
+    result = report(trace)
+    assert_first(result, "single-stream", BRANCHES_SOURCE)
+    first = result["findings"][0]
+    assert first["headline"].startswith("4 chains") and 3 < first["speedup"] < 4.1
+    assert "wait_stream" in first["fix"] and "record_stream" in first["fix"]
+    assert_no_race(trace)
+
+
+def assert_quiet_and_ordered(trace):
+    assert "single-stream" not in causes(report(trace))
+    assert_no_race(trace)
+
+
+def assert_race(trace):
+    done = streamcheck("check", "--fail-on", "race", "--format", "json", trace, status=1)
+    assert marked(BRANCHES_SOURCE, "race") in [
+        place(race["site"]) for race in json.loads(done.stdout)["violations"]]
+
+
+TORCH_BRANCHES = {"branches": assert_branches, "chain": assert_quiet_and_ordered,
+                  "streams": assert_quiet_and_ordered, "race": assert_race}

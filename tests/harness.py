@@ -1,12 +1,15 @@
 """Runs the built or installed product as a user would."""
 
 import gzip
+import importlib.util
 import json
 import os
 import sqlite3
 import subprocess
 from contextlib import closing
 from pathlib import Path
+
+import pytest
 
 TESTS = Path(__file__).resolve().parent
 FIXTURES = TESTS / "fixtures"
@@ -24,6 +27,10 @@ SCENES = RECORDER_ROOT / "libexec/streamcheck/tests/programs/scenes"
 STAND_IN = RECORDER_ROOT / "stand-in/libcuda.so.1"
 # Only a hang takes this long.
 DEADLINE = 120
+
+
+def needs(module):
+    return pytest.mark.skipif(importlib.util.find_spec(module) is None, reason=f"no {module}")
 
 
 def execute(*command, status=0, **options):

@@ -1,5 +1,8 @@
 #include "tests/scenario.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 namespace streamcheck {
 
 Scenario::Scenario(Int copy_engines) : copy_engines_(copy_engines) { in_process(0); }
@@ -27,11 +30,43 @@ Int Scenario::stream(StreamKind kind, Int priority) {
   return last_stream_;
 }
 
+void Scenario::note_line(Int line) {
+  if (std::exchange(lines_[{process_, line}], true)) return;
+  add(FrameRow{process_, line, 1, 0, line});
+  add(SymbolRow{process_, 0, line, 0, "main", 0, "app.cu", line});
+}
+
+Int Scenario::buffer(Int bytes, MemoryKind memory, Int line) {
+  if (buffers_.empty()) add(SettingRow{process_, kAddressesSetting, "1"});
+  const Int address = (std::ssize(buffers_) + 1) << 32;
+  buffers_[address] = bytes;
+  note_line(line);
+  if (memory != MemoryKind::kPageable) add(AllocationRow{process_, 0, address, bytes, memory, line});
+  return address;
+}
+
+void Scenario::watch(Int buffer, Time time, WatchEvent event) {
+  add(SettingRow{process_, kDataSetting, "1"});
+  add(WatchRow{process_, time.count(), buffer, buffers_.at(buffer), event});
+}
+
+MaybeInt Scenario::operands(const GpuWork& work, bool of_kernel) {
+  if (work.reads.empty() && work.writes.empty()) return std::nullopt;
+  ++last_operands_;
+  Int parameter = 0;
+  const auto add_all = [&](const std::vector<Int>& addresses, Role role) {
+    for (const Int address : addresses) {
+      add(of_kernel ? OperandRow{process_, last_operands_, Role::kArgument, address, 0, parameter++}
+                    : OperandRow{process_, last_operands_, role, address, work.bytes});
+    }
+  };
+  add_all(work.reads, Role::kSource);
+  add_all(work.writes, Role::kDestination);
+  return last_operands_;
+}
+
 void Scenario::call(CallKind kind, const TimedCall& call) {
-  if (!std::exchange(lines_[{process_, call.line}], true)) {
-    add(FrameRow{process_, call.line, 1, 0, call.line});
-    add(SymbolRow{process_, 0, call.line, 0, "main", 0, "app.cu", call.line});
-  }
+  note_line(call.line);
   Int api = static_cast<Int>(kind);
   if (!call.api.empty()) {
     const auto [entry, is_new] = apis_.try_emplace(call.api, spellings(kind).size() + apis_.size());
@@ -53,11 +88,16 @@ void Scenario::call(CallKind kind, const TimedCall& call) {
 }
 
 void Scenario::issue(CallKind kind, const GpuWork& work) {
+  const MaybeInt set = operands(work, kind == CallKind::kLaunch);
   call(kind, {.at = work.issued,
               .until = work.returned.value_or(work.issued + 3us),
               .thread = work.thread,
               .line = work.line,
               .api = work.api});
+  std::get<CallRow>(rows.back()).operands = set;
+  if (!work.hash) return;
+  add(SettingRow{process_, kDataSetting, "1"});
+  add(HashRow{process_, correlation_, *work.hash});
 }
 
 WorkRow Scenario::work_row(Int stream, const GpuWork& work) const {
@@ -66,8 +106,13 @@ WorkRow Scenario::work_row(Int stream, const GpuWork& work) const {
 }
 
 Int Scenario::shape(const GpuWork& work) {
+  std::vector<std::string_view> types(work.reads.size(), "float const*");
+  types.resize(types.size() + work.writes.size(), "float*");
+  const std::string name = types.empty() || work.name.ends_with(')')
+                               ? work.name
+                               : fmt::format("{}({})", work.name, fmt::join(types, ", "));
   const auto [entry, is_new] =
-      shapes_.try_emplace({process_, work.name, work.blocks, work.local_pool}, std::ssize(shapes_));
+      shapes_.try_emplace({process_, name, work.blocks, work.local_pool}, std::ssize(shapes_));
   if (is_new) {
     add(ShapeRow{.process = process_,
                  .shape = entry->second,
@@ -89,6 +134,10 @@ void Scenario::graph_node(Int node, Int stream, const GpuWork& work) {
   KernelRow row{work_row(stream, work), shape(work)};
   row.graph_node = node;
   add(row);
+  if (const MaybeInt set = operands(work, /*of_kernel=*/true); set && nodes_.insert(node).second) {
+    note_line(work.line);
+    add(GraphNodeRow{process_, node, set, work.line});
+  }
 }
 
 void Scenario::copy(Int stream, const GpuWork& work, Direction direction) {

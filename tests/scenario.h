@@ -8,6 +8,7 @@
 #include <deque>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -46,6 +47,10 @@ struct GpuWork {
   Int bytes = 16 * kMiB;
   MemoryKind memory = MemoryKind::kPinned;
   bool blocking = false;
+  // Addresses. A kernel's signature gets a const pointer for each that it reads.
+  std::vector<Int> reads{};
+  std::vector<Int> writes{};
+  MaybeInt hash{};  // of a copy's bytes
 };
 
 struct TimedCall {
@@ -71,6 +76,11 @@ class Scenario {
   // What follows happens in this process, on the same GPU.
   void in_process(Int process);
 
+  // Returns its address. From the first one on, the recording has addresses.
+  Int buffer(Int bytes = 16 * kMiB, MemoryKind memory = MemoryKind::kDevice, Int line = 90);
+  // As `run --data` would see the host's use of a pinned buffer.
+  void watch(Int buffer, Time time, WatchEvent event);
+
   void kernel(Int stream, const GpuWork& work);
   void upload(Int stream, const GpuWork& work) { copy(stream, work, Direction::kUpload); }
   void download(Int stream, const GpuWork& work) { copy(stream, work, Direction::kDownload); }
@@ -90,6 +100,8 @@ class Scenario {
   Evidence evidence = recorder_evidence();
 
  private:
+  void note_line(Int line);
+  MaybeInt operands(const GpuWork& work, bool of_kernel);
   void issue(CallKind kind, const GpuWork& work);
   WorkRow work_row(Int stream, const GpuWork& work) const;
   Int shape(const GpuWork& work);
@@ -98,6 +110,9 @@ class Scenario {
   Int process_ = 0;
   Int correlation_ = 0;
   Int last_stream_ = kNullStream;
+  Int last_operands_ = kNoAddresses;
+  std::set<Int> nodes_;
+  std::map<Int, Int> buffers_;  // sizes, by address
   std::map<std::tuple<Int, std::string, Int, Int>, Int> shapes_;
   std::map<std::pair<Int, Int>, bool> lines_;
   std::map<std::string_view, Int> apis_;

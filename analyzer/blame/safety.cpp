@@ -10,7 +10,6 @@
 namespace streamcheck {
 namespace {
 
-constexpr std::string_view kNoAddresses = "the trace has no addresses";
 constexpr std::string_view kTooManyStreams = "too many streams run unordered to follow them all";
 
 bool is_race(const Hazard& hazard) {
@@ -252,7 +251,7 @@ std::vector<Conflict> find_races(const Model& model) {
 
 std::string_view hinders_race_check(const Model& model) {
   const Trace& trace = model.trace();
-  if (!trace.evidence.addresses) return kNoAddresses;
+  if (!trace.evidence.addresses) return "the trace has no addresses";
   if (!model.data.known) return kTooManyStreams;
   if (trace.lost_records > 0) return "records are missing";
   const bool hides_order = std::ranges::any_of(trace.processes, [](const Process& process) {

@@ -140,8 +140,7 @@ Advice advise(const Case& found) {
              : found.assessment->safety == Safety::kNeeded
                  ? "wait only for the work whose data is needed"
                  : "wait only for the work whose data is needed; a second buffer lets one stream "
-                   "run a step "
-                   "ahead",
+                   "run a step ahead",
       .check =
           "if each kernel does need the one before, this is one chain, and no use of streams will "
           "shorten it"};

@@ -94,9 +94,11 @@ class Finder {
           if (!call.label || !touched.on_host || (!touched.writes && touched.bytes == 0)) continue;
           const HostUse use{{}, {}, work, access, Sureness::kPossible, !touched.writes};
           // The driver has read a pageable source when the call returns.
-          use.writes&& program_.op(work).host_memory == MemoryKind::kPageable
-              ? release(use, id)
-              : in_flight[call.stream].push_back(use);
+          if (use.writes && program_.op(work).host_memory == MemoryKind::kPageable) {
+            release(use, id);
+          } else {
+            in_flight[call.stream].push_back(use);
+          }
         }
       }
       if (call.wait == Wait::kNothing && program_.finished_queries.find(id) == nullptr) continue;

@@ -1,6 +1,5 @@
 """Python frameworks and launchers on a GPU. Each test skips if its framework is not installed."""
 
-import importlib.util
 import os
 import shutil
 import sys
@@ -10,14 +9,11 @@ import pytest
 
 from expectations import assert_nothing_to_gain, assert_train_loop
 from harness import (EXAMPLES, SCENES, STREAMCHECK, TESTS, assert_whole, causes, count, execute,
-                     finding, marked, place, query, record, report, run_line, start, streamcheck)
+                     finding, marked, needs, place, query, record, report, run_line, start,
+                     streamcheck)
 
 pytestmark = pytest.mark.gpu
 PROGRAM = TESTS / "gpu/framework_program.py"
-
-
-def needs(module):
-    return pytest.mark.skipif(importlib.util.find_spec(module) is None, reason=f"no {module}")
 
 
 @needs("torch")

@@ -27,6 +27,7 @@ class Gpu {
     check(cuModuleGetFunction(&spin, module, "spin"));
     check(cuModuleGetFunction(&endure, module, "endure"));
     check(cuModuleGetFunction(&crash, module, "crash"));
+    check(cuModuleGetFunction(&blend, module, "_Z5blendjPKiPi"));
   }
 
   // Once on each thread.
@@ -41,17 +42,19 @@ class Gpu {
   CUfunction spin = nullptr;
   CUfunction endure = nullptr;  // the same under another name
   CUfunction crash = nullptr;   // writes to address 0
+  CUfunction blend = nullptr;  // spins too, and is given a `const int*` and an `int*`
 
  private:
-#define SPINNING(name)                                                         \
+#define SPINNING(name, more)                                                         \
   ".visible .entry " name                                                      \
-  "(.param .u32 us) { .reg .u32 %n; .reg .u64 %end, %now; .reg .pred %more;\n" \
+  "(.param .u32 us" more ") { .reg .u32 %n; .reg .u64 %end, %now; .reg .pred %more;\n" \
   "ld.param.u32 %n, [us]; mov.u64 %now, %globaltimer;\n"                       \
   "mad.wide.u32 %end, %n, 1000, %now;\n"                                       \
   "again: mov.u64 %now, %globaltimer; setp.lt.u64 %more, %now, %end;\n"        \
   "@%more bra again; ret; }\n"
   static constexpr const char* kKernels =
-      ".version 7.0\n.target sm_75\n.address_size 64\n" SPINNING("spin") SPINNING("endure")
+      ".version 7.0\n.target sm_75\n.address_size 64\n" SPINNING("spin", "") SPINNING("endure", "")
+ SPINNING("_Z5blendjPKiPi", ", .param .u64 from, .param .u64 to")
       ".visible .entry crash(.param .u32 us) { .reg .u64 %at; mov.u64 %at, 0;\n"
       "st.global.u64 [%at], %at; ret; }\n";
 #undef SPINNING
@@ -59,10 +62,10 @@ class Gpu {
   CUcontext context_ = nullptr;
 };
 
-// A macro, so that the call is on the line that uses it.
-#define LAUNCH(kernel, stream, microseconds)                                                \
+// A macro, so that the call is on the line that uses it. Any pointers follow, by their addresses.
+#define LAUNCH(kernel, stream, microseconds, ...)                                           \
   do {                                                                                      \
     std::uint32_t length = (microseconds);                                                  \
-    std::array<void*, 1> arguments{&length};                                                \
+    std::array<void*, 3> arguments{&length, __VA_ARGS__};                                   \
     check(cuLaunchKernel(kernel, 1, 1, 1, 32, 1, 1, 0, stream, arguments.data(), nullptr)); \
   } while (false)

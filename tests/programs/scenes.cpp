@@ -269,6 +269,8 @@ const std::map<std::string, std::function<void(long)>>& scenes() {
       {"fork-naming", fork_naming},
       {"annotated", annotated},
       {"clock-step", clock_step},
+      {"results", results},
+      {"hand-over", hand_over},
       {"hidden-order", hidden_order},
       {"three-parts", three_parts},
       {"twin-stacks", twin_stacks},

@@ -1,0 +1,67 @@
+// Scenes whose point is which memory they use.
+
+#include <unistd.h>
+
+#include <cstring>
+#include <string_view>
+
+#include "tests/programs/gpu.h"
+#include "tests/programs/scenes.h"
+
+namespace {
+
+constexpr int kSteps = 12;
+constexpr std::size_t kBytes = 4096;
+constexpr std::string_view kContents = "confidential";
+
+// Only the kernel reads it. With a protected page, that would fail.
+void print_from(const void* buffer) {
+  if (write(STDOUT_FILENO, buffer, kContents.size()) != std::ssize(kContents)) std::abort();
+}
+
+}  // namespace
+
+// Each step uploads the same bytes, and waits for a download that the host may then read.
+void results(long reads) {
+  const Gpu gpu;
+  const std::array streams{Gpu::stream(), Gpu::stream()};
+  std::array<CUdeviceptr, 2> outputs{};
+  CUdeviceptr table = 0;
+  void* source = nullptr;
+  void* result = nullptr;
+  check(cuMemAlloc(&table, kBytes));  // <- table
+  for (CUdeviceptr& output : outputs) check(cuMemAlloc(&output, 2 * kBytes));
+  check(cuMemHostAlloc(&source, kBytes, 0));
+  check(cuMemHostAlloc(&result, kBytes, 0));
+  std::memcpy(source, kContents.data(), kContents.size());
+  for (int step = 0; step < kSteps; ++step) {
+    CUstream stream = streams.at(step % 2);
+    check(cuMemcpyHtoDAsync(table, source, kBytes, stream));
+    LAUNCH(gpu.blend, stream, 5000, &table, &outputs.at(step % 2));
+    check(cuMemcpyDtoHAsync(result, table, kBytes, stream));
+    check(cuStreamSynchronize(stream));
+    if (reads != 0) print_from(result);
+  }
+}
+
+// One stream reads what another wrote, with or without a wait for it.
+void hand_over(long waits) {
+  const Gpu gpu;
+  CUstream producer = Gpu::stream();
+  CUstream consumer = Gpu::stream();
+  CUevent written = nullptr;
+  CUdeviceptr input = 0;
+  CUdeviceptr shared = 0;
+  CUdeviceptr output = 0;
+  check(cuEventCreate(&written, 0));
+  check(cuMemAlloc(&input, kBytes));
+  check(cuMemAlloc(&shared, kBytes));  // <- shared
+  check(cuMemAlloc(&output, kBytes));
+  for (int step = 0; step < kSteps; ++step) {
+    LAUNCH(gpu.blend, producer, 1000, &input, &shared);  // <- writer
+    check(cuEventRecord(written, producer));
+    if (waits != 0) check(cuStreamWaitEvent(consumer, written, 0));
+    LAUNCH(gpu.blend, consumer, 1000, &shared, &output);  // <- reader
+    check(cuCtxSynchronize());
+  }
+}
