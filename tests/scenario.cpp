@@ -41,7 +41,8 @@ Int Scenario::buffer(Int bytes, MemoryKind memory, Int line) {
   const Int address = (std::ssize(buffers_) + 1) << 32;
   buffers_[address] = bytes;
   note_line(line);
-  if (memory != MemoryKind::kPageable) add(AllocationRow{process_, 0, address, bytes, memory, line});
+  if (memory != MemoryKind::kPageable)
+    add(AllocationRow{process_, 0, address, bytes, memory, line});
   return address;
 }
 

@@ -218,7 +218,8 @@ Advice advise(const Case& found) {
             ? "the sync cannot just go. Keep the value on the GPU, and let the next kernel decide "
               "from it there; if the host only reports it, read it every Nth step, or a step later"
             : "read the result a step later: download to two pinned buffers in turn, record an "
-              "event after each download, and wait for the event of the step before in place of this sync");
+              "event after each download, and wait for the event of the step before in place of "
+              "this sync");
   }
   advice.headline = {"{} kept the host from issuing more work", {count_text(found.calls, what)}};
   if (found.call().sparse_polls) {

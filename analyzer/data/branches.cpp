@@ -154,18 +154,14 @@ void find_branches(Program& program, const Resources& resources, Data& data) {
     const HostCall& call = program.calls[id];
     const bool waits = call.wait != Wait::kNothing && call.stall != Reason::kQueueFull;
     const bool moves = !waits && can_move(program, data.accesses, call);
-    const auto ends = [&](auto& entry) {
-      const bool own_thread = program.calls[entry.second.back()].thread == call.thread;
+    auto [row, end] = waits ? std::pair(rows.begin(), rows.end()) : rows.equal_range(call.stream);
+    while (row != end) {
+      const bool own_thread = program.calls[row->second.back()].thread == call.thread;
       const bool own_stream =
-          entry.first == call.stream && (call.work_count > 0 || is_marker(call.kind));
-      if (!(waits && own_thread) && !(own_stream && (!moves || !own_thread))) return false;
-      close(entry.second);
-      return true;
-    };
-    if (waits) {
-      std::erase_if(rows, ends);
-    } else if (const auto row = rows.find(call.stream); row != rows.end() && ends(*row)) {
-      rows.erase(row);
+          row->first == call.stream && (call.work_count > 0 || is_marker(call.kind));
+      const bool ends = (waits && own_thread) || (own_stream && (!moves || !own_thread));
+      if (ends) close(row->second);
+      row = ends ? rows.erase(row) : std::next(row);
     }
     if (moves) rows[call.stream].push_back(id);
   }

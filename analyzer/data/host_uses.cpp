@@ -103,12 +103,11 @@ class Finder {
       }
       if (call.wait == Wait::kNothing && program_.finished_queries.find(id) == nullptr) continue;
       waits_.emplace_back(call.start, id);
-      std::erase_if(in_flight, [&](auto& entry) {
-        std::deque<HostUse>& uses = entry.second;
+      for (auto& [stream, uses] : in_flight) {
         for (; !uses.empty() && order.ended_by_return(uses.front().work, id); uses.pop_front())
           release(uses.front(), id);
-        return uses.empty();
-      });
+      }
+      std::erase_if(in_flight, [](const auto& entry) { return entry.second.empty(); });
     }
     std::ranges::sort(waits_);
     for (const HostUse& use : released) use.writes ? add_refill(use) : add_read(use);

@@ -5,8 +5,7 @@ namespace streamcheck {
 void Edits::add(HostCallId call, const Edit& edit) {
   changes_[call] = changes_[call] | edit.changes;
   all_ = all_ | edit.changes;
-  if (has(edit.changes, Change::kWaitsForOneCall | Change::kWaitMoved))
-    targets_[call] = edit.target;
+  if (has(edit.changes, Change::kWaitsForOneCall)) targets_[call] = edit.target;
   if (has(edit.changes, Change::kWorkTakes)) work_lengths_[call] = edit.time;
   if (has(edit.changes, Change::kCostsMore)) prices_[call] += edit.time;
 }
@@ -19,7 +18,7 @@ bool has_second_buffer(const Program& program, const Edits& edits, const Hazard&
 }
 
 Wait wait_after(const Program& program, const HostCall& call, Change changes) {
-  if (has(changes, Change::kRemoved | Change::kNoWait | Change::kWaitMoved)) return Wait::kNothing;
+  if (has(changes, Change::kRemoved | Change::kNoWait)) return Wait::kNothing;
   if (call.stall != Reason::kBlockingCopy && call.stall != Reason::kPageable) return call.wait;
 
   // A copy holds its thread if the call is a blocking one, or if the memory is pageable.

@@ -38,9 +38,8 @@ enum class Change : std::uint32_t {
   kReadLater = 1 << 20,      // the host reads what it waited for only when that is long done
   // These come with an operand: see Edit.
   kWaitsForOneCall = 1 << 21,
-  kWaitMoved = 1 << 22,
-  kWorkTakes = 1 << 23,
-  kCostsMore = 1 << 24,
+  kWorkTakes = 1 << 22,
+  kCostsMore = 1 << 23,
 };
 
 constexpr Change operator|(Change a, Change b) {
@@ -56,7 +55,7 @@ constexpr bool has(Change changes, Change wanted) {
 inline constexpr Change kLoosening = Change::kRemoved | Change::kNoWait | Change::kNoBarrier |
                                      Change::kOwnStream | Change::kCopyStream | Change::kPinned |
                                      Change::kAsync | Change::kBranched | Change::kGraphBranched |
-                                     Change::kWaitsForOneCall | Change::kWaitMoved;
+                                     Change::kWaitsForOneCall;
 
 struct Edit {
   Change changes{};
@@ -71,8 +70,6 @@ struct Edit {
   static constexpr Edit wait_only_for(HostCallId earlier) {
     return {Change::kWaitsForOneCall, earlier};
   }
-  // A sync returns at once. Its thread waits for the same work just before a later call instead.
-  static constexpr Edit move_wait_before(HostCallId later) { return {Change::kWaitMoved, later}; }
   // Its one piece of work takes this long when it has its resource to itself.
   static constexpr Edit work_takes(Ns length, Change also = {}) {
     return {also | Change::kWorkTakes, {}, length};

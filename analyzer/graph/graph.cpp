@@ -111,21 +111,11 @@ class Graph::Wiring {
     } else if (call.thread) {
       edge(threads_[call.thread].last, Reason::kHostTime);
     }
-    for (auto moved = moved_waits_.lower_bound(id);
-         moved != moved_waits_.end() && moved->first == id;) {
-      edge(moved->second, Reason::kSync);
-      moved = moved_waits_.erase(moved);
-    }
     // The other thread begins on one piece of host work when the one before has been taken up.
     const bool off_thread = has(edits_[id], Change::kOffThread);
     if (off_thread) edge(last_off_thread_[call.label], Reason::kOtherThread);
     NodeId last = add(NodeKind::kCall, id.value);
     if (off_thread) last_off_thread_[call.label] = last;
-    if (has(edits_[id], Change::kWaitMoved) && !has(edits_[id], Change::kRemoved) &&
-        edits_.target(id)) {
-      add_wait(id, last, call.wait);
-      moved_waits_.emplace(edits_.target(id), add(NodeKind::kJoin, id.value));
-    }
 
     const Wait wait = wait_after(program_, call, edits_[id]);
     const bool waits_first =
@@ -359,7 +349,6 @@ class Graph::Wiring {
   Table<WorkId, NodeId> node_of_;
   Table<HostCallId, Issued> issued_;
   std::map<LabelId, NodeId> last_off_thread_;
-  std::multimap<HostCallId, NodeId> moved_waits_;  // by the call that has to wait
 };
 
 Graph::Graph(const Program& program, const Edits& edits, Estimate estimate, Purpose purpose)

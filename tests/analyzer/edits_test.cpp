@@ -6,7 +6,6 @@ namespace {
 // A short and a long kernel on two streams, a device sync, and two more launches on a third.
 constexpr HostCallId kShortLaunch(0);
 constexpr HostCallId kSync(2);
-constexpr HostCallId kLastLaunch(4);
 
 Ns length_with(const Edit& edit) {
   Scenario run;
@@ -31,10 +30,6 @@ TEST(Edits, ASyncThatIsRemovedHoldsNone) {
 
 TEST(Edits, ANarrowedSyncWaitsForOneCallsWork) {
   EXPECT_THAT(length_with(Edit::wait_only_for(kShortLaunch)), IsAbout(2ms + 12ms));
-}
-
-TEST(Edits, AMovedSyncHoldsOnlyWhatComesAfterItsNewPlace) {
-  EXPECT_THAT(length_with(Edit::move_wait_before(kLastLaunch)), IsAbout(10ms + 3ms));
 }
 
 }  // namespace

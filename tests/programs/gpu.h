@@ -42,15 +42,15 @@ class Gpu {
   CUfunction spin = nullptr;
   CUfunction endure = nullptr;  // the same under another name
   CUfunction crash = nullptr;   // writes to address 0
-  CUfunction blend = nullptr;  // spins too, and is given a `const int*` and an `int*`
+  CUfunction blend = nullptr;   // spins too, and is given a `const int*` and an `int*`
 
  private:
-#define SPINNING(name, more)                                                         \
-  ".visible .entry " name                                                      \
-  "(.param .u32 us" more ") { .reg .u32 %n; .reg .u64 %end, %now; .reg .pred %more;\n" \
-  "ld.param.u32 %n, [us]; mov.u64 %now, %globaltimer;\n"                       \
-  "mad.wide.u32 %end, %n, 1000, %now;\n"                                       \
-  "again: mov.u64 %now, %globaltimer; setp.lt.u64 %more, %now, %end;\n"        \
+#define SPINNING(name, more)                                            \
+  ".visible .entry " name "(.param .u32 us" more                        \
+  ") { .reg .u32 %n; .reg .u64 %end, %now; .reg .pred %more;\n"         \
+  "ld.param.u32 %n, [us]; mov.u64 %now, %globaltimer;\n"                \
+  "mad.wide.u32 %end, %n, 1000, %now;\n"                                \
+  "again: mov.u64 %now, %globaltimer; setp.lt.u64 %more, %now, %end;\n" \
   "@%more bra again; ret; }\n"
   static constexpr const char* kKernels =
       ".version 7.0\n.target sm_75\n.address_size 64\n" SPINNING("spin", "") SPINNING("endure", "")

@@ -13,5 +13,5 @@ void annotated(long ending);
 void clock_step(long seconds);
 void own_tool(long number);
 void mixed_storm(long number);
-void results(long reads);
 void hand_over(long waits);
+void results(long reads);
