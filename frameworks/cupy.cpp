@@ -17,8 +17,7 @@ Library cupy() {
                      "keep the value on the GPU, and test or print it only every few dozen steps; "
                      "`if array:`, float() and .get() all wait"},
                     {{kLeaveDefaultStream, kNone},
-                     "run it inside `with stream:`, or create the others with "
-                     "cupy.cuda.Stream(non_blocking=True)"},
+                     "run it inside `with stream:`, on a cupy.cuda.Stream() of its own"},
                     {{kUseGraphs, kNone},
                      "merge the operations with cupy.fuse, or capture them as a CUDA graph with "
                      "Stream.begin_capture"}}};

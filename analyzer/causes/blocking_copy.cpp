@@ -1,9 +1,29 @@
 #include <algorithm>
+#include <map>
 
 #include "analyzer/causes/patterns.h"
 
 namespace streamcheck {
 namespace {
+
+// A download belongs with the work that wrote its bytes, and an upload with the first to use them.
+void put_on_streams_of_their_data(const Program& program, std::vector<Suspect>& suspects) {
+  std::map<WorkId, WorkId> partners;
+  for (const Hazard& hazard : program.hazards) {
+    if (hazard.kind != Hazard::Kind::kResult ||
+        program.trace->streams[program.op(hazard.earlier).stream].context !=
+            program.trace->streams[program.op(hazard.later).stream].context)
+      continue;
+    if (program.op(hazard.later).direction == Direction::kDownload)
+      partners.try_emplace(hazard.later, hazard.earlier);
+    if (!program.op(hazard.earlier).shape) partners.try_emplace(hazard.earlier, hazard.later);
+  }
+  for (Suspect& suspect : suspects) {
+    const auto partner = partners.find(program.calls[suspect.call].first_work);
+    if (has(suspect.edit.changes, Change::kAsync) && partner != partners.end())
+      suspect.edit = Edit::on_stream_of(program.work[partner->second].call, suspect.edit.changes);
+  }
+}
 
 std::vector<Suspect> find(const Model& model) {
   const Program& program = model.program;
@@ -25,6 +45,7 @@ std::vector<Suspect> find(const Model& model) {
         program.op(next).stream == call.stream)
       suspect.edit = Change::kPinned;
   }
+  put_on_streams_of_their_data(program, suspects);
   return suspects;
 }
 

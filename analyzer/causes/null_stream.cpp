@@ -43,6 +43,20 @@ std::vector<Suspect> find(const Model& model) {
   return suspects;
 }
 
+// Calls that go to different streams lose their order among themselves too.
+std::string_view new_stream(const Case& found) {
+  const Program& program = found.model.program;
+  const auto is_suspect = [&](WorkId id) {
+    return std::ranges::binary_search(found.suspects, program.work[id].call, {}, &Suspect::call);
+  };
+  const bool share_data = std::ranges::any_of(program.hazards, [&](const Hazard& hazard) {
+    return is_suspect(hazard.earlier) && is_suspect(hazard.later);
+  });
+  return found.assessment->safety == Safety::kNeeded && !share_data
+             ? "issue it on the stream whose data it uses"
+             : "issue it on a stream of its own, made once with cudaStreamCreate";
+}
+
 Advice advise(const Case& found) {
   const Model& model = found.model;
   if (std::ranges::all_of(found.suspects, [](const Suspect& suspect) {
@@ -65,10 +79,11 @@ Advice advise(const Case& found) {
                         : Remark{"{} went to the default stream, which waits for every blocking "
                                  "stream and holds them all back.",
                                  {call_fact(model, found.worst)}}},
-      .fix = fix_text(
-          found, Remedy::kLeaveDefaultStream,
-          "issue it on the stream it belongs to, or create the others with cudaStreamNonBlocking"),
-      .check = "nothing may rely on the default stream to order this work"};
+      .fix = fix_text(found, Remedy::kLeaveDefaultStream, new_stream(found)),
+      .check = "nothing may rely on the default stream to order this work",
+      .caveat =
+          "cudaStreamNonBlocking on the others gains as much, but also ends their order with all "
+          "else on the default stream"};
 }
 
 std::string_view lacks(const Model& model) {

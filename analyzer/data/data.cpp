@@ -22,7 +22,7 @@ Data follow_data(Program& program, const Window& window, const Resources& resour
   });
   find_host_uses(program, window, order, successors, data);
   std::erase_if(data.unguarded,
-                [&](const HostUse& use) { return is_cut_off(use.work, successors.at(use.work)); });
+                [&](const HostUse& use) { return use.writes && is_cut_off(use.work, successors.at(use.work)); });
   find_branches(program, resources, data);
   return data;
 }

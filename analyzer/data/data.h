@@ -30,7 +30,7 @@ struct Data {
   Accesses accesses{};
   std::vector<Repeat> repeats{};  // by upload
   std::vector<Split> splits{};
-  // The host refilled the source of an upload that it had not waited for.
+  // The host refilled an upload's source, or touched a download's result, before it waited.
   std::vector<HostUse> unguarded{};
 };
 

@@ -17,6 +17,8 @@ constexpr Ns kNever = std::numeric_limits<Ns>::max();
 // These keep the search linear.
 constexpr int kCallsAhead = 64;
 constexpr int kWatchesBack = 8;
+// A fault brings in the pages this far around it, which then look touched too.
+constexpr Int kFaultAround = Int{64} << 10;
 
 // The recorder's watches, on the window's clock. Each time lies within the wait before the event.
 class Watches {
@@ -26,6 +28,7 @@ class Watches {
     Ns began = 0;
     Ns ended = kNever;
     std::vector<Ns> touches{};
+    std::vector<Ns> early{};  // just after the issue of a download
   };
 
   Watches(const Trace& trace, const Window& window) {
@@ -43,6 +46,7 @@ class Watches {
       for (const Watch* one : list) {
         if (life == lives.end() || one->event == WatchEvent::kBegan) continue;
         if (one->event == WatchEvent::kTouched) life->touches.push_back(window.local(one->start));
+        if (one->event == WatchEvent::kEarly) life->early.push_back(window.local(one->start));
         if (one->event == WatchEvent::kEnded) (life++)->ended = window.local(one->start);
       }
       if (!lives.empty()) lives_.emplace(std::pair(process, address), std::move(lives));
@@ -81,6 +85,7 @@ class Finder {
   void run(const Order& order) {
     std::map<StreamId, std::deque<HostUse>> in_flight;
     std::vector<HostUse> released;
+    std::vector<HostUse> downloads;
     const auto release = [&](HostUse use, HostCallId by) {
       use.after = use.earliest = by;
       released.push_back(use);
@@ -93,6 +98,7 @@ class Finder {
           const Access& touched = data_.accesses[access];
           if (!call.label || !touched.on_host || (!touched.writes && touched.bytes == 0)) continue;
           const HostUse use{{}, {}, work, access, Sureness::kPossible, !touched.writes};
+          if (touched.writes) downloads.push_back(use);
           // The driver has read a pageable source when the call returns.
           if (use.writes && program_.op(work).host_memory == MemoryKind::kPageable) {
             release(use, id);
@@ -116,6 +122,7 @@ class Finder {
         if (use.writes) add_if_unguarded(use);
       }
     }
+    for (const HostUse& use : downloads) add_if_read_early(use);
     std::ranges::stable_sort(program_.host_uses, {}, &HostUse::after);
   }
 
@@ -167,13 +174,49 @@ class Finder {
                                                                           : earliest;
   }
 
+  Ns next_call_after(WorkId id) const {
+    const HostCallId next = next_[program_.work[id].call];
+    return next ? program_.calls[next].start : program_.length;
+  }
+
+  const Watches::Life* watch_of(const HostUse& use) const {
+    return watches_.find(trace_.process_of(program_.op(use.work).stream),
+                         data_.accesses[use.access].address, next_call_after(use.work));
+  }
+
+  // Whether a touch of its pages can only be a touch of these bytes.
+  bool has_pages_to_itself(const Access& access) {
+    if (!access.allocation) return false;
+    const Allocation& own = trace_.memory.allocations[access.allocation];
+    if (own.bytes != access.bytes) return false;
+    const auto [known, is_new] = alone_.try_emplace(access.allocation);
+    if (is_new) {
+      known->second = std::ranges::none_of(trace_.memory.allocations, [&](const Allocation& other) {
+        return &other != &own && other.process == own.process &&
+               other.memory == MemoryKind::kPinned &&
+               other.address < own.address + own.bytes + kFaultAround &&
+               own.address < other.address + other.bytes + kFaultAround;
+      });
+    }
+    return known->second;
+  }
+
+  // A host function may read a result with no wait.
+  void add_if_read_early(HostUse use) {
+    const Watches::Life* watch = watch_of(use);
+    if (watch == nullptr || !program_.callbacks.empty()) return;
+    use.after = program_.work[use.work].call;
+    use.sureness = Sureness::kCertain;
+    const auto touch = std::ranges::lower_bound(watch->early, program_.calls[use.after].start);
+    if (touch != watch->early.end() && *touch <= next_call_after(use.work) &&
+        has_pages_to_itself(data_.accesses[use.access]))
+      data_.unguarded.push_back(use);
+  }
+
   void add_read(HostUse use) {
     const Access& access = data_.accesses[use.access];
     const HostCall& release = program_.calls[use.earliest];
-    const HostCallId next = next_[program_.work[use.work].call];
-    const Watches::Life* watch =
-        watches_.find(trace_.process_of(program_.op(use.work).stream), access.address,
-                      next ? program_.calls[next].start : program_.length);
+    const Watches::Life* watch = watch_of(use);
     if (watch != nullptr) {
       const auto touch = std::ranges::lower_bound(watch->touches, release.start);
       const bool touched = touch != watch->touches.end();
@@ -230,6 +273,7 @@ class Finder {
   Watches watches_;
   Table<HostCallId, HostCallId> next_;  // on its thread
   std::vector<std::pair<Ns, HostCallId>> waits_;
+  std::map<AllocationId, bool> alone_;
 };
 
 }  // namespace

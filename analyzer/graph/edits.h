@@ -40,6 +40,7 @@ enum class Change : std::uint32_t {
   kWaitsForOneCall = 1 << 21,
   kWorkTakes = 1 << 22,
   kCostsMore = 1 << 23,
+  kOnStreamOf = 1 << 24,
 };
 
 constexpr Change operator|(Change a, Change b) {
@@ -69,6 +70,10 @@ struct Edit {
   // it recorded.
   static constexpr Edit wait_only_for(HostCallId earlier) {
     return {Change::kWaitsForOneCall, earlier};
+  }
+  // With kAsync: on the stream of another call.
+  static constexpr Edit on_stream_of(HostCallId other, Change also) {
+    return {also | Change::kOnStreamOf, other};
   }
   // Its one piece of work takes this long when it has its resource to itself.
   static constexpr Edit work_takes(Ns length, Change also = {}) {

@@ -223,6 +223,8 @@ class Graph::Wiring {
       const Stream& described = program_.trace->streams[stream];
       if (described.kind != StreamKind::kLegacy) {
         last_own = stream;
+      } else if (has(changes, Change::kOnStreamOf) && edits_.target(id)) {
+        stream = program_.calls[edits_.target(id)].stream;
       } else if (has(changes, Change::kAsync) && last_own &&
                  program_.trace->streams[last_own].context == described.context) {
         stream = last_own;

@@ -87,20 +87,33 @@ bool HostMemory::hide(const Watch& watch) const {
   return madvise(std::bit_cast<void*>(watch.address), watch.bytes, MADV_DONTNEED) == 0;
 }
 
-void HostMemory::watch(Int address, Int bytes, ThreadLog& log) {
+HostMemory::Watch* HostMemory::watch(Int address, Int bytes, ThreadLog& log) {
   const Int first = address / page_ * page_;
   const Watch wanted{first, (address + bytes - first + page_ - 1) / page_ * page_};
   const auto known = std::ranges::find_if(watches_, [&](const Watch& other) {
     return other.address == wanted.address && other.bytes == wanted.bytes;
   });
-  if (known != watches_.end()) return watches_.splice(watches_.begin(), watches_, known);
+  if (known != watches_.end()) {
+    watches_.splice(watches_.begin(), watches_, known);
+    return &*known;
+  }
   look(log);  // hiding these pages would hide a touch of a watch that shares them
-  if (!any_present(wanted).has_value() || !hide(wanted)) return;
+  if (!any_present(wanted).has_value() || !hide(wanted)) return nullptr;
   watches_.push_front(wanted);
   log.add(WatchRow{0, wall_clock(), wanted.address, wanted.bytes, WatchEvent::kBegan});
-  if (watches_.size() <= kMostWatches) return;
-  end(watches_.back(), log);
-  watches_.pop_back();
+  if (watches_.size() > kMostWatches) {
+    end(watches_.back(), log);
+    watches_.pop_back();
+  }
+  return &watches_.front();
+}
+
+// A touch up to here was of an earlier result. One from here to the next wait comes too early.
+void HostMemory::note_download(Watch& watch, ThreadLog& log) {
+  if (watch.ended || watch.bytes > kSmallWatch || std::exchange(watch.downloaded, true)) return;
+  look(log);
+  watch.unawaited_since = wall_clock();
+  hide_again(log);
 }
 
 // What happened since the last wait is not known either.
@@ -111,11 +124,13 @@ void HostMemory::end(Watch& watch, ThreadLog& log) {
 
 void HostMemory::look(ThreadLog& log) {
   for (Watch& watch : watches_) {
-    if (watch.ended || watch.reported) continue;
+    if (!watch.is_open()) continue;
     const std::optional<bool> present = any_present(watch);
     if (!present) end(watch, log);
     if (!present.value_or(false)) continue;
-    watch.reported = true;
+    if (const Ns issued = std::exchange(watch.unawaited_since, 0))
+      log.add(WatchRow{0, issued, watch.address, watch.bytes, WatchEvent::kEarly});
+    if (std::exchange(watch.reported, true)) continue;
     ++watch.touches;
     log.add(WatchRow{0, last_wait_, watch.address, watch.bytes, WatchEvent::kTouched});
   }
@@ -146,7 +161,7 @@ void HostMemory::hash(const Hashed& range, ThreadLog& log) {
 // After our own reading, which brings in the pages around it too.
 void HostMemory::hide_again(ThreadLog& log) {
   for (Watch& watch : watches_) {
-    if (watch.ended || watch.reported) continue;
+    if (!watch.is_open()) continue;
     const std::optional<bool> present = any_present(watch);
     if (!present || (*present && !hide(watch))) end(watch, log);
   }
@@ -175,10 +190,11 @@ void HostMemory::issued(const Issue& issue, ThreadLog& log) {
     if (is_source) continue;
     if (!allocation || !is_shared_mapping(*allocation)) continue;
     const Int rest = allocation->address + allocation->bytes - operand.address;
-    if (operand.role == Role::kDestination) {
-      watch(operand.address, std::min(operand.bytes, rest), log);
-    } else {
+    if (operand.role != Role::kDestination) {
       watch(allocation->address, allocation->bytes, log);  // a kernel can reach all of it
+    } else if (Watch* own = watch(operand.address, std::min(operand.bytes, rest), log);
+               own != nullptr && issue.downloads) {
+      note_download(*own, log);
     }
   }
 }
@@ -189,7 +205,8 @@ void HostMemory::waited(Ns time, ThreadLog& log) {
   last_wait_ = time;
   for (const Hashed& download : std::exchange(unhashed_, {})) hash(download, log);
   for (Watch& watch : watches_) {
-    watch.reported = false;
+    watch.reported = watch.downloaded = false;
+    watch.unawaited_since = 0;
     if (watch.bytes > kSmallWatch && watch.touches >= kMostTouches) end(watch, log);
   }
   hide_again(log);

@@ -49,6 +49,10 @@ class HostMemory {
     Int touches = 0;
     bool reported = false;  // since the last wait
     bool ended = false;
+    bool downloaded = false;  // since the last wait
+    Ns unawaited_since = 0;   // of that download, until a touch is seen
+
+    bool is_open() const { return !ended && (!reported || unawaited_since != 0); }
   };
   struct Hashed {
     std::uint32_t correlation = 0;
@@ -64,7 +68,9 @@ class HostMemory {
   bool is_shared_mapping(const AllocationRow& allocation);
   std::optional<bool> any_present(const Watch& watch) const;
   bool hide(const Watch& watch) const;
-  void watch(Int address, Int bytes, ThreadLog& log);
+  // Null if the pages cannot be watched.
+  Watch* watch(Int address, Int bytes, ThreadLog& log);
+  void note_download(Watch& watch, ThreadLog& log);
   void end(Watch& watch, ThreadLog& log);
   void look(ThreadLog& log);
   void hash(const Hashed& range, ThreadLog& log);

@@ -21,7 +21,8 @@ void print_from(const void* buffer) {
 
 }  // namespace
 
-// Each step uploads the same bytes, and waits for a download that the host may then read.
+// Each step uploads the same bytes, and waits for a download. The host reads that never (0), after
+// the wait (1) or before it (2).
 void results(long reads) {
   const Gpu gpu;
   const std::array streams{Gpu::stream(), Gpu::stream()};
@@ -39,8 +40,9 @@ void results(long reads) {
     check(cuMemcpyHtoDAsync(table, source, kBytes, stream));
     LAUNCH(gpu.blend, stream, 5000, &table, &outputs.at(step % 2));
     check(cuMemcpyDtoHAsync(result, table, kBytes, stream));
+    if (reads == 2) print_from(result);
     check(cuStreamSynchronize(stream));
-    if (reads != 0) print_from(result);
+    if (reads == 1) print_from(result);
   }
 }
 

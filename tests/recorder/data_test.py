@@ -50,11 +50,10 @@ def test_a_hash_can_only_be_compared_within_its_run(cuda):
     assert hashes_of_uploads()[0] != first[0]
 
 
-@pytest.mark.parametrize("reads, touches", [(0, 0), (1, STEPS)])
+@pytest.mark.parametrize("reads, touches", [(0, (0, 0)), (1, (STEPS, 0)), (2, (STEPS, STEPS))])
 def test_a_read_by_a_system_call_is_a_touch_and_our_own_hashing_is_none(cuda, reads, touches):
     record(SCENES, "results", reads, flags=["--data"])
-    assert query("SELECT sum(event = 'began'), sum(event = 'touched') FROM watches") == [
-        (1, touches)]
+    assert query("SELECT sum(event = 'touched'), sum(event = 'early') FROM watches") == [touches]
 
 
 def test_a_missing_wait_is_a_race_at_both_lines(cuda):

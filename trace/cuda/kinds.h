@@ -109,9 +109,9 @@ constexpr auto spellings(Role /*tag*/) {
       {"unknown", "source", "destination", "argument", "member"});
 }
 
-enum class WatchEvent : std::uint8_t { kUnknown, kBegan, kTouched, kEnded };
+enum class WatchEvent : std::uint8_t { kUnknown, kBegan, kTouched, kEarly, kEnded };
 constexpr auto spellings(WatchEvent /*tag*/) {
-  return std::to_array<std::string_view>({"unknown", "began", "touched", "ended"});
+  return std::to_array<std::string_view>({"unknown", "began", "touched", "early", "ended"});
 }
 
 enum class OverheadKind : std::uint8_t {
