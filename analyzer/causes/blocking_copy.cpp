@@ -67,15 +67,16 @@ Advice advise(const Case& found) {
   });
   const bool unsure = found.assessment->safety == Safety::kUnknown &&
                       (pin || op.host_memory != MemoryKind::kPageable);
-  return {.headline = {"{} held the host for {}",
-                       {count_text(found.calls, "blocking copy", "blocking copies"),
-                        duration_text(found.cost)}},
-          .evidence = {held_thread(found.model, found.worst)},
-          .fix = fmt::format(
-              "use cudaMemcpyAsync on the stream that the data belongs to{}{}",
-              pin ? ", and download to pinned memory" : "",
-              unsure ? "; sync that stream before the host reads or refills the buffer" : ""),
-          .check = "work on other streams must not need the copy"};
+  return {
+      .headline = {"{} held the host for {}",
+                   {count_text(found.calls, "blocking copy", "blocking copies"),
+                    duration_text(found.cost)}},
+      .evidence = {held_thread(found.model, found.worst)},
+      .fix = fmt::format("use cudaMemcpyAsync on the stream that the data belongs to{}{}",
+                         pin ? ", and download to pinned memory" : "",
+                         unsure ? "; sync that stream before the host reads or refills the buffer"
+                                : "; sync once after the loop"),
+      .check = "work on other streams must not need the copy"};
 }
 
 }  // namespace

@@ -203,7 +203,7 @@ Advice advise(const Case& found) {
     advice.fix =
         fix_text(found, Remedy::kDropSync,
                  safety != Safety::kUnknown
-                     ? "drop the sync"
+                     ? "drop the sync, and keep one after the loop"
                      : "drop the sync, or move it to where the host needs the result; order "
                        "streams with cudaStreamWaitEvent");
   } else {

@@ -109,10 +109,11 @@ Advice advise(const Case& found) {
   } else {
     advice.fix = fix_text(
         found, Remedy::kBranchOnSideStreams,
-        fmt::format("issue each of the {} on a stream of its own, the same one in every step. "
- "Make those wait for an event recorded before the chains, and the old stream for one "
- "recorded after each",
-                    what));
+        fmt::format(
+            "issue each of the {} on a stream of its own, the same one in every step. "
+            "Make those wait for an event recorded before the chains, and the old stream for one "
+            "recorded after each",
+            what));
   }
   const Site* site = site_of(model, found.call());
   if (split.within_graph ||

@@ -76,7 +76,9 @@ Advice advise(const Case& found) {
     return {.headline = {"{} queue their work on {}",
                          {count_text(thread_count(found), "thread"), stream}},
             .evidence = {held_work(model, found.call().first_work)},
-            .fix = "give each thread a stream, and sync the device before the threads begin and after they end",
+            .fix =
+                "give each thread a stream, and sync the device before the threads begin and after "
+                "they end",
             .check = "no thread may rely on the shared stream to see another's results"};
   }
   return {.headline = {"{} and the kernels between them took turns on one stream",
@@ -88,7 +90,7 @@ Advice advise(const Case& found) {
               found, Remedy::kCopyOnSideStream,
               "issue the uploads on a stream of their own, and the downloads on another. With "
               "events, make each kernel wait for its upload, and each download for its kernel. "
- "Where you sync the stream, sync all three"),
+              "Where you sync the stream, sync all three"),
           .check = "each slice in flight needs device buffers of its own"};
 }
 

@@ -21,8 +21,9 @@ Data follow_data(Program& program, const Window& window, const Resources& resour
     return !hazard.ordered && is_cut_off(hazard.earlier, hazard.later);
   });
   find_host_uses(program, window, order, successors, data);
-  std::erase_if(data.unguarded,
-                [&](const HostUse& use) { return use.writes && is_cut_off(use.work, successors.at(use.work)); });
+  std::erase_if(data.unguarded, [&](const HostUse& use) {
+    return use.writes && is_cut_off(use.work, successors.at(use.work));
+  });
   find_branches(program, resources, data);
   return data;
 }

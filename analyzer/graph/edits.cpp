@@ -5,7 +5,8 @@ namespace streamcheck {
 void Edits::add(HostCallId call, const Edit& edit) {
   changes_[call] = changes_[call] | edit.changes;
   all_ = all_ | edit.changes;
-  if (has(edit.changes, Change::kWaitsForOneCall | Change::kOnStreamOf)) targets_[call] = edit.target;
+  if (has(edit.changes, Change::kWaitsForOneCall | Change::kOnStreamOf))
+    targets_[call] = edit.target;
   if (has(edit.changes, Change::kWorkTakes)) work_lengths_[call] = edit.time;
   if (has(edit.changes, Change::kCostsMore)) prices_[call] += edit.time;
 }

@@ -199,7 +199,8 @@ class Rules {
 
 bool conflict(const Call& a, const Call& b) {
   const auto uses = [](const Call& call) {
-    return [&call](Int buffer) { return call.reads.contains(buffer) || call.writes.contains(buffer); };
+    return
+        [&call](Int buffer) { return call.reads.contains(buffer) || call.writes.contains(buffer); };
   };
   return std::ranges::any_of(a.writes, uses(b)) || std::ranges::any_of(b.writes, uses(a));
 }

@@ -44,6 +44,7 @@ void results(long reads) {
     check(cuStreamSynchronize(stream));
     if (reads == 1) print_from(result);
   }
+  check(cuCtxSynchronize());
 }
 
 // One stream reads what another wrote, with or without a wait for it.
