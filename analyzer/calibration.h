@@ -23,6 +23,8 @@ struct Calibration {
   Ns lock_holding_call = 200 * kMicrosecond;
   // A pageable upload up to this size fits the driver's staging buffer, and returns at once.
   Int staging_bytes = Int{1} << 20;
+  // An upload up to this size may travel with the driver's commands, and not by the copy engine.
+  Int inline_upload_bytes = Int{64} << 10;
 
   // The hardware, as measured on an H100.
 

@@ -98,7 +98,7 @@ void Scenario::issue(CallKind kind, const GpuWork& work) {
   std::get<CallRow>(rows.back()).operands = set;
   if (!work.hash) return;
   add(SettingRow{process_, kDataSetting, "1"});
-  add(HashRow{process_, correlation_, *work.hash});
+  add(HashRow{process_, correlation_, *work.hash, work.hash});
 }
 
 WorkRow Scenario::work_row(Int stream, const GpuWork& work) const {

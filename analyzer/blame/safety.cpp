@@ -104,7 +104,7 @@ class Assessor {
     }
     compare(without, with, Order::Waits::kAnyEarlier);
     // Another thread's wait may cover for the one that goes by mere chance.
-    if (waiters.size() > 1) compare(without, with, Order::Waits::kHandedOff);
+    if (waiters.size() > 1 || program_.has_call(CallKind::kHostFunction)) compare(without, with, Order::Waits::kHandedOff);
   }
 
   Assessment result() && {

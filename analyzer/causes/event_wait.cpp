@@ -51,8 +51,7 @@ struct Record {
 
 std::vector<Suspect> find(const Model& model) {
   const Program& program = model.program;
-  if (std::ranges::find(program.calls, CallKind::kStreamWait, &HostCall::kind) ==
-      program.calls.end())
+  if (!program.has_call(CallKind::kStreamWait))
     return {};
   const Turns turns(model);
   std::vector<Suspect> waits;

@@ -208,18 +208,12 @@ Advice advise(const Case& found) {
                        "streams with cudaStreamWaitEvent");
   } else {
     if (copy) what = "readback";
-    const bool needless_download =
-        copy &&
-        has(std::ranges::lower_bound(found.suspects, copy, {}, &Suspect::call)->edit.changes,
-            Change::kRemoved);
     advice.fix = fix_text(
         found, Remedy::kDropSync,
-        needless_download
-            ? "the sync cannot just go. Keep the value on the GPU, and let the next kernel decide "
-              "from it there; if the host only reports it, read it every Nth step, or a step later"
-            : "read the result a step later: download to two pinned buffers in turn, record an "
-              "event after each download, and wait for the event of the step before in place of "
-              "this sync");
+        fmt::format("{}if the next launch depends on the result, let a kernel decide from it on the "
+                    "GPU. If not, read it every Nth step, or a step later: download to two pinned "
+                    "buffers in turn, and wait for an event recorded after the earlier download",
+                    safety == Safety::kNeeded ? "the sync cannot just go: " : ""));
   }
   advice.headline = {"{} kept the host from issuing more work", {count_text(found.calls, what)}};
   if (found.call().sparse_polls) {

@@ -82,10 +82,10 @@ Advice advise(const Case& found) {
   std::vector<WorkId> row;
   for (const HostCallId id : split.calls)
     std::ranges::copy(program.calls[id].work(), std::back_inserter(row));
-  const auto moved = std::ranges::find_if(row, [&](WorkId id) {
-    return id >= found.call().first_work && program.work[id].branch != 0;
-  });
-  const std::vector<WorkId> chains = side_by_side(program, row, moved - row.begin());
+  // At the start of a row, which chain is the main one is not settled yet.
+  std::size_t moved = row.size() / 2;
+  while (program.work[row[moved]].branch == 0) moved = (moved + 1) % row.size();
+  const std::vector<WorkId> chains = side_by_side(program, row, moved);
   const Int count = std::max<Int>(2, std::ssize(chains));
   const bool of_graphs = !split.within_graph && found.call().kind == CallKind::kGraphLaunch;
   const std::string what = count_text(count, of_graphs ? "graph" : "chain of kernels",
@@ -126,7 +126,7 @@ Advice advise(const Case& found) {
 
 extern const Cause kIndependentWork{.name = "single-stream",
                                     .grouping = Grouping::kWhole,
-                                    .recurrence = Recurrence::kAlways,
+                                    .recurrence = Recurrence::kInLoopsIfAny,
                                     .find = find,
                                     .advise = advise,
                                     .is_rewrite = true,

@@ -36,7 +36,10 @@ Int count_changed(const Case& found) {
   };
   const auto suspected = std::ranges::count_if(
       found.suspects, [&](const Suspect& one) { return is_alike(program.calls[one.call]); });
-  return std::ranges::count_if(program.calls, is_alike) - suspected - 1;
+  const auto unproven = std::ranges::count_if(found.model.data.unproven, [&](WorkId id) {
+    return is_alike(program.calls[program.work[id].call]);
+  });
+  return std::ranges::count_if(program.calls, is_alike) - suspected - unproven - 1;
 }
 
 Advice advise(const Case& found) {

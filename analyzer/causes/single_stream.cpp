@@ -99,7 +99,7 @@ Advice advise(const Case& found) {
 extern const Cause kIndependentWork;
 extern const Cause kSingleStream{.name = "single-stream",
                                  .grouping = Grouping::kWhole,
-                                 .recurrence = Recurrence::kAlways,
+                                 .recurrence = Recurrence::kInLoopsIfAny,
                                  .find = find,
                                  .advise = advise,
                                  .removes_order = true,

@@ -180,7 +180,8 @@ class Resolver {
         same->replaces = same->replaces && access.replaces;
       }
     }
-    return whole && result_.all.size() > first;
+    // No kernel is launched to write nothing.
+    return whole && std::ranges::any_of(result_.all | std::views::drop(first), &Access::writes);
   }
 
   bool locate(Access& access, ProcessId process) {

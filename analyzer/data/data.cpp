@@ -3,6 +3,31 @@
 #include <algorithm>
 
 namespace streamcheck {
+namespace {
+
+// A library clears its own memory on a stream that it has for nothing else, and does not wait.
+Table<StreamId, bool> clearing_streams(const Program& program) {
+  const Trace& trace = *program.trace;
+  Table<StreamId, bool> clears(trace.streams.size(), true);
+  for (const Work& work : program.work) {
+    const SiteId site = program.label(program.calls[work.call]).site;
+    if (trace.ops[work.op].kind != OpKind::kMemset || !site || trace.sites[site].library.empty())
+      clears[trace.ops[work.op].stream] = false;
+  }
+  return clears;
+}
+
+}  // namespace
+
+std::optional<bool> have_same_bytes(const Program& program, WorkId a, WorkId b) {
+  const Hash* first = program.trace->memory.hashes.find(program.work[a].op);
+  const Hash* second = program.trace->memory.hashes.find(program.work[b].op);
+  if (first == nullptr || second == nullptr || program.op(a).bytes != program.op(b).bytes)
+    return std::nullopt;
+  if (first->sample != second->sample) return false;
+  if (!first->whole || !second->whole) return std::nullopt;
+  return first->whole == second->whole;
+}
 
 Data follow_data(Program& program, const Window& window, const Resources& resources) {
   const Order order(program, Edits(program.calls.size()));
@@ -17,8 +42,9 @@ Data follow_data(Program& program, const Window& window, const Resources& resour
   };
   for (Hazard& hazard : program.hazards)
     hazard.ordered = order.precedes(hazard.earlier, hazard.later);
+  const Table<StreamId, bool> clears = clearing_streams(program);
   std::erase_if(program.hazards, [&](const Hazard& hazard) {
-    return !hazard.ordered && is_cut_off(hazard.earlier, hazard.later);
+    return !hazard.ordered && (clears[program.op(hazard.earlier).stream] || is_cut_off(hazard.earlier, hazard.later));
   });
   find_host_uses(program, window, order, successors, data);
   std::erase_if(data.unguarded, [&](const HostUse& use) {

@@ -4,6 +4,7 @@
 // independent or superfluous.
 
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "analyzer/data/accesses.h"
@@ -29,6 +30,7 @@ struct Data {
   bool known = false;  // if not, the rest is empty
   Accesses accesses{};
   std::vector<Repeat> repeats{};  // by upload
+  std::vector<WorkId> unproven{};  // uploads that may be repeats, but lack a hash to show it
   std::vector<Split> splits{};
   // The host refilled an upload's source, or touched a download's result, before it waited.
   std::vector<HostUse> unguarded{};
@@ -38,6 +40,9 @@ struct Data {
 Data follow_data(Program& program, const Window& window, const Resources& resources);
 
 // Its passes.
+
+// Of the host's sides of two copies. Nothing if their hashes do not tell.
+std::optional<bool> have_same_bytes(const Program& program, WorkId a, WorkId b);
 
 // For work that uses the host's memory: the next that does the same there.
 using Successors = std::map<WorkId, WorkId>;

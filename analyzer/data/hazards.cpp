@@ -196,18 +196,19 @@ class Tracker {
     const std::optional<Ends> own = ends_of(id, Direction::kUpload);
     const WorkId original = own ? original_of(id, *own) : WorkId();
     if (!own || !original || (last_hidden_ && last_hidden_ > original)) return;
-    const Trace& trace = *program_.trace;
-    if (trace.evidence.host_memory) {
-      const Int* before = trace.memory.hashes.find(program_.work[original].op);
-      const Int* now = trace.memory.hashes.find(program_.work[id].op);
-      if (before != nullptr && now != nullptr && *before == *now)
-        data_.repeats.push_back({id, original, /*hashed=*/true});
+    // The hash is of what the source held when the upload was issued.
+    if (written_after(*own->source, original)) return;
+    if (program_.trace->evidence.host_memory) {
+      const std::optional<bool> same = have_same_bytes(program_, original, id);
+      if (same == true) data_.repeats.push_back({id, original, /*hashed=*/true});
+      const Hash* now = program_.trace->memory.hashes.find(program_.work[id].op);
+      if (!same && now != nullptr && now->whole) data_.unproven.push_back(id);
       return;
     }
     const bool same_source = std::ranges::any_of(accesses_.of(original), [&](AccessId one) {
       return same_range(accesses_[one], *own->source);
     });
-    if (same_source && original >= free_until_ && !written_after(*own->source, original) &&
+    if (same_source && original >= free_until_ &&
         program_.op(id).host_memory == MemoryKind::kPinned)
       data_.repeats.push_back({id, original});
   }

@@ -80,7 +80,8 @@ class Finder {
         successors_(successors),
         data_(data),
         watches_(trace_, window),
-        next_(program.calls.size()) {}
+        next_(program.calls.size()),
+        has_host_functions_(program.has_call(CallKind::kHostFunction)) {}
 
   void run(const Order& order) {
     std::map<StreamId, std::deque<HostUse>> in_flight;
@@ -134,16 +135,6 @@ class Finder {
   // None if there is no successor.
   HostCallId reusing_call(WorkId id) const {
     return successor(id) ? program_.work[successor(id)].call : HostCallId();
-  }
-
-  // Nothing if either has no hash.
-  std::optional<bool> changed_by_next(WorkId id) const {
-    const Int* before = trace_.memory.hashes.find(program_.work[id].op);
-    const Int* next = trace_.memory.hashes.find(program_.work[successor(id)].op);
-    if (before == nullptr || next == nullptr ||
-        program_.op(id).bytes != program_.op(successor(id)).bytes)
-      return std::nullopt;
-    return *before != *next;
   }
 
   // A sync is there for what follows it. After a copy that blocks, the host has to pause to work
@@ -201,10 +192,9 @@ class Finder {
     return known->second;
   }
 
-  // A host function may read a result with no wait.
   void add_if_read_early(HostUse use) {
     const Watches::Life* watch = watch_of(use);
-    if (watch == nullptr || !program_.callbacks.empty()) return;
+    if (watch == nullptr || has_host_functions_) return;
     use.after = program_.work[use.work].call;
     use.sureness = Sureness::kCertain;
     const auto touch = std::ranges::lower_bound(watch->early, program_.calls[use.after].start);
@@ -243,7 +233,7 @@ class Finder {
     if (!reuse || (use.after && use.after < reuse)) return false;
     use.after = program_.calls[reuse].previous;
     use.sureness = Sureness::kCertain;
-    if (use.after && changed_by_next(use.work) == true) data_.unguarded.push_back(use);
+    if (use.after && !has_host_functions_ && have_same_bytes(program_, use.work, successor(use.work)) == false) data_.unguarded.push_back(use);
     return true;
   }
 
@@ -251,9 +241,9 @@ class Finder {
     if (add_if_unguarded(use)) return;
     const HostCallId reuse = reusing_call(use.work);
     if (reuse) {
-      const std::optional<bool> changed = changed_by_next(use.work);
-      if (changed == false) return;
-      use.sureness = changed ? Sureness::kCertain : Sureness::kLikely;
+      const std::optional<bool> same = have_same_bytes(program_, use.work, successor(use.work));
+      if (same == true) return;
+      use.sureness = same ? Sureness::kCertain : Sureness::kLikely;
     } else if (use.earliest != program_.work[use.work].call) {
       return;
     }
@@ -272,6 +262,7 @@ class Finder {
   Data& data_;
   Watches watches_;
   Table<HostCallId, HostCallId> next_;  // on its thread
+  bool has_host_functions_;  // they use a buffer, or hand it back, with no wait
   std::vector<std::pair<Ns, HostCallId>> waits_;
   std::map<AllocationId, bool> alone_;
 };

@@ -34,7 +34,7 @@ class Recurrences {
   // One for each phase, and last the one that is paid once. Some are empty.
   std::vector<Candidate> sort(const Cause& cause, std::vector<Suspect> suspects) const {
     std::vector<Candidate> sorted;
-    if (cause.recurrence == Recurrence::kAlways) {
+    if (cause.recurrence == Recurrence::kAlways || cause.recurrence == Recurrence::kInLoopsIfAny) {
       sorted.push_back(as_one(cause, std::move(suspects)));
       return sorted;
     }
@@ -80,6 +80,11 @@ class Recurrences {
     for (const Suspect& suspect : suspects) {
       if (const PhaseId id = loops_.phase_of(suspect.call); loops_.phases[id].loop)
         loops.insert(id);
+    }
+    if (cause.recurrence == Recurrence::kInLoopsIfAny && !loops.empty()) {
+      std::erase_if(suspects, [&](const Suspect& suspect) {
+        return is_outside_loops(suspect.part_of ? suspect.part_of : suspect.call);
+      });
     }
     return {&cause, std::move(suspects), loops_.main && loops.empty(),
             loops.size() == 1 ? *loops.begin() : PhaseId()};

@@ -27,14 +27,17 @@ Order::Order(const Program& program, const Edits& edits, Waits waits)
   Table<NodeId, Knowledge> at_end;
   at_end.reserve(graph.likely_size());
   Table<ProcessId, Knowledge> on_host(program.trace->processes.size());
-  std::multimap<Ns, HostCallId> returns;  // those that `on_host` has yet to take in
+  std::multimap<Ns, std::pair<ProcessId, Knowledge>> returns;  // those that `on_host` has yet to take in
   const auto process_of = [&](HostCallId id) {
     return program.trace->threads[program.calls[id].thread].process;
   };
+  const auto tell_others = [&](Ns time, HostCallId id, const Knowledge& known) {
+    returns.emplace(time, std::pair(process_of(id), known));
+  };
   const auto known_to_others = [&](HostCallId id) {
     while (!returns.empty() && returns.begin()->first <= program.calls[id].start) {
-      const HostCallId wait = returns.extract(returns.begin()).mapped();
-      on_host[process_of(wait)] = merged(on_host[process_of(wait)], after_[wait]);
+      const auto [process, known] = returns.extract(returns.begin()).mapped();
+      on_host[process] = merged(on_host[process], known);
     }
     return on_host[process_of(id)];
   };
@@ -52,9 +55,13 @@ Order::Order(const Program& program, const Edits& edits, Waits waits)
       if (waits == Waits::kAnyEarlier && program.calls[node.call()].thread) {
         if (node.kind == NodeKind::kCall) known = merged(known, known_to_others(node.call()));
         if (node.kind == NodeKind::kReturn)
-          returns.emplace(program.calls[node.call()].end, node.call());
+          tell_others(program.calls[node.call()].end, node.call(), known);
       }
       after_[node.call()] = known;
+    } else if (node.kind == NodeKind::kCallback && waits == Waits::kAnyEarlier) {
+      Ns ran = program.calls[node.call()].start;
+      for (const WorkId work : last_of(known)) ran = std::max(ran, program.work[work].end);
+      tell_others(ran, node.call(), known);
     }
     at_end.add(known);
   };
@@ -115,10 +122,10 @@ Order::Knowledge Order::with(Knowledge known, WorkId id) {
   return known;
 }
 
-std::vector<WorkId> Order::last_before(WorkId id) const {
-  const std::span<const WorkId> ticks = clock(before_[id]);
+std::vector<WorkId> Order::last_of(const Knowledge& known) const {
+  const std::span<const WorkId> ticks = clock(known);
   std::vector<WorkId> last(ticks.begin(), ticks.end());
-  last.push_back(before_[id].last);
+  last.push_back(known.last);
   std::erase(last, WorkId());
   return last;
 }

@@ -18,7 +18,8 @@ namespace streamcheck {
 class Order {
  public:
   // A trace does not show locks or queues. With kAnyEarlier a thread may rely on each wait that
-  // another has returned from; with kHandedOff only on those that it was seen to wake after.
+  // another has returned from, and on each host function that could have run. With kHandedOff it
+  // relies only on the waits that it was seen to wake after.
   enum class Waits : std::uint8_t { kAnyEarlier, kHandedOff };
   Order(const Program& program, const Edits& edits, Waits waits = Waits::kAnyEarlier);
 
@@ -29,7 +30,7 @@ class Order {
   bool precedes(WorkId earlier, WorkId later) const { return knows(before_[later], earlier); }
   bool ended_by_return(WorkId work, HostCallId call) const { return knows(after_[call], work); }
   // The last piece of each chain that precedes it.
-  std::vector<WorkId> last_before(WorkId id) const;
+  std::vector<WorkId> last_before(WorkId id) const { return last_of(before_[id]); }
 
  private:
   using ChainId = Id<struct ChainTag>;
@@ -42,6 +43,7 @@ class Order {
   std::span<const WorkId> clock(const Knowledge& known) const {
     return std::span(ticks_).subspan(known.first, known.size);
   }
+  std::vector<WorkId> last_of(const Knowledge& known) const;
   bool knows(const Knowledge& known, WorkId id) const;
   bool includes(const Knowledge& known, const Knowledge& other) const;
   Knowledge merged(const Knowledge& a, const Knowledge& b);

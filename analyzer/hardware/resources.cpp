@@ -69,6 +69,7 @@ Resources::Resources(const Trace& trace, const Calibration& calibration)
   }
   host_memory_ = add({ResourceKind::kHostMemory, {}, {}, groups_.add({})});
   count_peer_engines();
+  find_overtaking_uploads();
   Table<ShapeId, Known> kernels(trace.shapes.size());
   for (const Operation& op : trace.ops) {
     if (!op.shape || kernels[op.shape].device) continue;
@@ -90,6 +91,21 @@ void Resources::count_peer_engines() {
     ends[device].push_back(op.end);
     std::int32_t& share = engines_[device].peer_share;
     share = std::min(share, share_of(1, std::ssize(ends[device])));
+  }
+}
+
+// Some drivers send a small upload along with their commands. The trace shows that if one ran while
+// the engine was busy with another.
+void Resources::find_overtaking_uploads() {
+  Table<DeviceId, Ns> busy_until(trace_->devices.size());
+  for (const Operation& op : trace_->ops) {
+    if (op.direction != Direction::kUpload) continue;
+    const DeviceId device = trace_->device_of(op.stream);
+    if (op.bytes > calibration_.inline_upload_bytes) {
+      busy_until[device] = std::max(busy_until[device], op.end);
+    } else if (op.end + calibration_.clock_slack < busy_until[device]) {
+      engines_[device].overtaking_bytes = std::max(engines_[device].overtaking_bytes, op.bytes);
+    }
   }
 }
 
@@ -121,7 +137,9 @@ Demand Resources::demand(const Operation& op) const {
   }
   const Engines& engines = engines_[device_id];
   switch (op.direction) {
-    case Direction::kUpload: return {engines.upload, kWhole, kWhole};
+    case Direction::kUpload:
+      return op.bytes > 0 && op.bytes <= engines.overtaking_bytes ? Demand{engines.upload}
+                                                  : Demand{engines.upload, kWhole, kWhole};
     case Direction::kDownload: return {engines.download, kWhole, kWhole};
     case Direction::kPeer: return {engines.peer, engines.peer_share, 0};
     case Direction::kOnHost: return {host_memory_, 0, 0};

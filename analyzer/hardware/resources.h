@@ -63,6 +63,7 @@ class Resources {
     ResourceId download;
     ResourceId peer;
     std::int32_t peer_share = kWhole;  // of one copy, where several ran side by side
+    Int overtaking_bytes = 0;  // uploads up to this size need no engine
   };
   // What a kernel asks of the device that it first ran on.
   struct Known {
@@ -71,6 +72,7 @@ class Resources {
   };
   ResourceId add(const Resource& resource);
   void count_peer_engines();
+  void find_overtaking_uploads();
   Demand kernel_demand(ShapeId shape, DeviceId device) const;
 
   const Trace* trace_;

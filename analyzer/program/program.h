@@ -256,6 +256,9 @@ struct Program {
     return std::ranges::equal_range(handoffs, id, {}, &std::pair<HostCallId, HostCallId>::first) |
            std::views::values;
   }
+  bool has_call(CallKind kind) const {
+    return std::ranges::find(calls, kind, &HostCall::kind) != calls.end();
+  }
   Label label(const HostCall& call) const { return call.label ? labels[call.label] : Label(); }
   Overheads overheads(HostCallId id) const {
     return calls[id].has_overheads ? overheads_by_call.at(id.value) : Overheads();

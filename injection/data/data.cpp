@@ -10,8 +10,9 @@ template <class Work>
 void as_overhead(ThreadLog& log, Work work) {
   const Ns start = wall_clock();
   work();
-  log.add(OverheadRow{
-      .start = start, .duration = wall_clock() - start, .kind = OverheadKind::kRecorder});
+  // Most launches have nothing to hash or watch.
+  if (const Ns took = wall_clock() - start; took >= kMicrosecond)
+    log.add(OverheadRow{.start = start, .duration = took, .kind = OverheadKind::kRecorder});
 }
 
 }  // namespace

@@ -9,10 +9,12 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <fstream>
 #include <limits>
 #include <random>
+#include <span>
 #include <sstream>
 #include <string>
 
@@ -28,16 +30,27 @@ constexpr std::size_t kMostUnhashed = 64;
 // larger buffer is watched only until it has been touched a few times.
 constexpr Int kSmallWatch = Int{256} << 10;
 constexpr Int kMostTouches = 3;
-// Hashing takes ten times as long as the copy. So once the bytes that go to or from a larger buffer
-// have been new a few times in a row, they are not hashed any more.
+// Hashing takes ten times as long as the copy. So a larger buffer is hashed whole only while a
+// sample of it stays the same, and no more once that has misled a few times in a row.
 constexpr Int kSmallCopy = Int{64} << 10;
+constexpr Int kSamplePieces = 64;
+constexpr Int kSamplePieceBytes = 256;
 constexpr Int kMostChanges = 3;
+// A round trip's download is new, and only its upload is the same.
+constexpr Int kWholeAfterMatch = 3;
 constexpr std::size_t kMostContents = 4096;
 constexpr std::size_t kPieceBytes = std::size_t{256} << 10;  // it stays in the cache
 
 // In an entry of pagemap.
 constexpr std::uint64_t kPresent = std::uint64_t{1} << 63;
 constexpr std::uint64_t kShared = std::uint64_t{1} << 61;
+
+// Through the kernel, which refuses an address that is not the host's where a plain read would
+// crash.
+bool read_into(std::span<char> buffer, std::span<const iovec> pieces) {
+  const iovec to{buffer.data(), buffer.size()};
+  return process_vm_readv(getpid(), &to, 1, pieces.data(), pieces.size(), 0) == std::ssize(buffer);
+}
 
 std::uint64_t random_key() {
   std::random_device source;
@@ -136,26 +149,45 @@ void HostMemory::look(ThreadLog& log) {
   }
 }
 
-// Through the kernel, which refuses an address that is not the host's where a plain read would
-// crash.
-void HostMemory::hash(const Hashed& range, ThreadLog& log) {
-  if (contents_.size() == kMostContents) contents_.clear();
-  Contents& contents = contents_[{range.on_device, range.bytes}];
-  if (range.bytes > kSmallCopy && contents.changes >= kMostChanges) return;
+std::optional<Int> HostMemory::hash_sample(const Hashed& range) {
+  std::array<iovec, kSamplePieces> pieces{};
+  const Int stride = (range.bytes - kSamplePieceBytes) / (kSamplePieces - 1);
+  for (Int i = 0; i < kSamplePieces; ++i)
+    pieces.at(i) = {std::bit_cast<void*>(range.address + i * stride), kSamplePieceBytes};
+  const std::span<char> sample = std::span(piece_).first(kSamplePieces * kSamplePieceBytes);
+  if (!read_into(sample, pieces)) return std::nullopt;
+  return std::bit_cast<Int>(XXH3_64bits_withSeed(sample.data(), sample.size(), key_));
+}
+
+std::optional<Int> HostMemory::hash_whole(const Hashed& range) {
   XXH3_state_t state;
   XXH3_INITSTATE(&state);
   XXH3_64bits_reset_withSeed(&state, key_);
   for (Int done = 0; done < range.bytes;) {
     const std::size_t size = std::min<std::size_t>(piece_.size(), range.bytes - done);
-    const iovec to{piece_.data(), size};
-    const iovec from{std::bit_cast<void*>(range.address + done), size};
-    if (process_vm_readv(getpid(), &to, 1, &from, 1, 0) != static_cast<ssize_t>(size)) return;
+    const std::array from{iovec{std::bit_cast<void*>(range.address + done), size}};
+    if (!read_into(std::span(piece_).first(size), from)) return std::nullopt;
     XXH3_64bits_update(&state, piece_.data(), size);
     done += static_cast<Int>(size);
   }
-  const auto digest = std::bit_cast<Int>(XXH3_64bits_digest(&state));
-  contents = {digest, digest == contents.hash ? 0 : contents.changes + 1};
-  log.add(HashRow{0, range.correlation, digest});
+  return std::bit_cast<Int>(XXH3_64bits_digest(&state));
+}
+
+void HostMemory::hash(const Hashed& range, ThreadLog& log) {
+  const bool small = range.bytes <= kSmallCopy;
+  const std::optional<Int> sample = small ? hash_whole(range) : hash_sample(range);
+  if (!sample) return;
+  HashRow row{0, range.correlation, *sample, small ? sample : std::nullopt};
+  if (!small) {
+    if (contents_.size() == kMostContents) contents_.clear();
+    Contents& contents = contents_[{range.on_device, range.bytes}];
+    const bool matches = std::exchange(contents.sample, *sample) == *sample;
+    contents.credit = matches ? kWholeAfterMatch : contents.credit - 1;
+    if (contents.credit > 0 && contents.changes < kMostChanges) row.hash = hash_whole(range);
+    if (row.hash && matches) contents.changes = row.hash == contents.hash ? 0 : contents.changes + 1;
+    contents.hash = row.hash.value_or(0);
+  }
+  log.add(row);
 }
 
 // After our own reading, which brings in the pages around it too.
@@ -178,13 +210,19 @@ void HostMemory::issued(const Issue& issue, ThreadLog& log) {
     if (one_copy && (is_source ? issue.uploads : issue.downloads)) {
       const Hashed range{issue.correlation, operand.address, operand.bytes,
                          issue.operands[is_source ? 1 : 0].address};
-      // A download to pageable memory has ended when its call returns.
-      if (is_source || !allocation) {
+      const auto overlaps = [&](const Hashed& download) {
+        return download.address < range.address + range.bytes &&
+               range.address < download.address + download.bytes;
+      };
+      // A download to pageable memory has ended when its call returns. What any other is still
+      // writing has no hash.
+      if (!is_source && allocation) {
+        std::erase_if(unhashed_, overlaps);
+        if (unhashed_.size() < kMostUnhashed) unhashed_.push_back(range);
+      } else if (std::ranges::none_of(unhashed_, overlaps)) {
         look(log);
         hash(range, log);
         hide_again(log);
-      } else if (unhashed_.size() < kMostUnhashed) {
-        unhashed_.push_back(range);
       }
     }
     if (is_source) continue;

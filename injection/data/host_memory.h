@@ -61,8 +61,10 @@ class HostMemory {
     Int on_device = 0;  // the copy's other end
   };
   struct Contents {
+    Int sample = 0;
     Int hash = 0;
-    Int changes = 0;  // in a row
+    Int credit = 0;   // how many more times it is hashed whole
+    Int changes = 0;  // in a row, that only the whole showed
   };
 
   bool is_shared_mapping(const AllocationRow& allocation);
@@ -73,6 +75,8 @@ class HostMemory {
   void note_download(Watch& watch, ThreadLog& log);
   void end(Watch& watch, ThreadLog& log);
   void look(ThreadLog& log);
+  std::optional<Int> hash_sample(const Hashed& range);
+  std::optional<Int> hash_whole(const Hashed& range);
   void hash(const Hashed& range, ThreadLog& log);
   void hide_again(ThreadLog& log);
 

@@ -27,6 +27,11 @@ void warn_of_unseen_work(const Model& model, bool found_none, std::vector<std::s
   if (hidden == all && found_none && program.hazards.empty())
     throw Error(
         "race cannot be checked: the recording has none of the addresses that the work uses");
+  const bool has_pinned = std::ranges::any_of(model.data.accesses.all, [](const Access& access) {
+    return access.on_host && access.allocation;
+  });
+  if (has_pinned && !model.trace().evidence.host_memory)
+    warnings.emplace_back("race: the host's use of pinned memory is only checked with `run --data`");
   if (hidden > 0)
     warnings.push_back(fmt::format("race: {} of {} may use memory that the recording does not show",
                                    hidden, count_text(all, "operation")));

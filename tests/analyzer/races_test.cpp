@@ -96,6 +96,27 @@ TEST_F(Race, AnotherThreadsSyncIsAnOrder) {
   EXPECT_THAT(races(), IsEmpty());
 }
 
+TEST_F(Race, AHostFunctionThatHasRunIsAnOrder) {
+  write(one);
+  host.call(CallKind::kHostFunction, 1us, {.stream = one});
+  host.work(5ms);
+  read(other);
+  EXPECT_THAT(races(), IsEmpty());
+  host.call(CallKind::kHostFunction, 1us, {.stream = other});
+  write(one);
+  EXPECT_THAT(races(), ElementsAre(Sureness::kLikely)) << "this one cannot have run yet";
+}
+
+TEST_F(Race, ALibraryDoesNotWaitForItsOwnClearing) {
+  run.through(5, "/libcublas.so.13", "cublasCreate_v2");
+  run.memset(one, {.start = 5us, .length = 2us, .line = 5, .writes = {shared}});
+  host.work(5ms);
+  read(other);
+  EXPECT_THAT(races(), IsEmpty());
+  run.memset(one, {.issued = 1ms, .start = 1005us, .length = 2us, .writes = {shared}});
+  EXPECT_THAT(races(), ElementsAre(Sureness::kLikely)) << "the program itself has to";
+}
+
 TEST_F(Race, TheHostRefillsAPinnedBufferThatItHasNotWaitedFor) {
   const Int pinned = run.buffer(16 * kMiB, MemoryKind::kPinned);
   for (Int step = 0; step < 3; ++step) {

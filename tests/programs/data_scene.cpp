@@ -4,6 +4,7 @@
 
 #include <cstring>
 #include <string_view>
+#include <vector>
 
 #include "tests/programs/gpu.h"
 #include "tests/programs/scenes.h"
@@ -45,6 +46,19 @@ void results(long reads) {
     if (reads == 1) print_from(result);
   }
   check(cuCtxSynchronize());
+}
+
+// The bytes are all new, then the same, and then new in one place only.
+void large_uploads(long /*number*/) {
+  const Gpu gpu;
+  std::vector<char> source(kBytes * kBytes);
+  CUdeviceptr device = 0;
+  check(cuMemAlloc(&device, source.size()));
+  for (int step = 0; step < 3 * kSteps; ++step) {
+    if (step < kSteps) std::memset(source.data(), step, source.size());
+    if (step >= 2 * kSteps) ++source[kBytes];
+    check(cuMemcpyHtoD(device, source.data(), source.size()));
+  }
 }
 
 // One stream reads what another wrote, with or without a wait for it.

@@ -270,6 +270,7 @@ const std::map<std::string, std::function<void(long)>>& scenes() {
       {"annotated", annotated},
       {"clock-step", clock_step},
       {"results", results},
+      {"large-uploads", large_uploads},
       {"hand-over", hand_over},
       {"hidden-order", hidden_order},
       {"three-parts", three_parts},

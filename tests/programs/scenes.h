@@ -14,4 +14,5 @@ void clock_step(long seconds);
 void own_tool(long number);
 void mixed_storm(long number);
 void hand_over(long waits);
+void large_uploads(long number);
 void results(long reads);

@@ -42,6 +42,17 @@ def test_contents_reach_the_program_and_never_the_trace(cuda, flags):
     assert b"confidential" not in Path("trace.sqlite").read_bytes()
 
 
+def test_a_large_upload_is_hashed_whole_only_while_it_may_be_unchanged(cuda):
+    record(SCENES, "large-uploads", flags=["--data"])
+    samples, hashes = zip(*query("SELECT sample, hash FROM hashes ORDER BY correlation"))
+    new, same, nearly_same = (slice(i * STEPS, (i + 1) * STEPS) for i in range(3))
+    assert len(set(samples[new])) == STEPS and set(hashes[new]) == {None}
+    assert len(set(hashes[same])) == 1 and None not in hashes[same]
+    assert set(samples[nearly_same]) == set(samples[same])
+    assert len(set(hashes[nearly_same][:3]) - set(hashes[same])) == 3
+    assert set(hashes[nearly_same][3:]) == {None}
+
+
 def test_a_hash_can_only_be_compared_within_its_run(cuda):
     record(SCENES, "results", flags=["--data"])
     first = hashes_of_uploads()

@@ -179,8 +179,9 @@ struct HashRow {
   static constexpr bool kAddedTable = true;
   Int process = 0;
   Int correlation = 0;
-  Int hash = 0;
-  STREAMCHECK_TABLE("hashes", process, correlation, hash)
+  Int sample = 0;
+  MaybeInt hash{};
+  STREAMCHECK_TABLE("hashes", process, correlation, sample, hash)
 };
 
 struct WatchRow {

@@ -211,12 +211,18 @@ struct Watch {
 };
 
 // All that a trace says of memory. It is empty unless Evidence::addresses is set.
+// Of the host's side of a copy.
+struct Hash {
+  Int sample = 0;
+  std::optional<Int> whole{};
+};
+
 struct Memory {
   Table<OperandsId, std::vector<Operand>> sets;
   Table<OpId, OperandsId> operands;             // none where they are not known
   Table<GraphNodeId, SiteId> node_sites;        // where each node was captured or added
   Table<AllocationId, Allocation> allocations;  // by start
-  FlatMap<OpId, Int> hashes;
+  FlatMap<OpId, Hash> hashes;
   std::vector<Watch> watches;  // by start
 };
 
