@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "src/report/words/words.h"
+
 namespace streamcheck {
 
 Scenario::Scenario(Int copy_engines) : copy_engines_(copy_engines) { in_process(0); }
@@ -226,6 +228,13 @@ testing::Matcher<const Finding&> IsFinding(std::string_view cause, Time gain) {
       testing::Field(&Finding::gain, testing::Field("low gain", &Gain::low, IsAbout(gain))));
 }
 
+testing::Matcher<const Finding&> HasSafety(Safety safety, const std::string& words) {
+  return testing::AllOf(
+      testing::Field(&Finding::assessment,
+                     testing::Optional(testing::Field("safety", &Assessment::safety, safety))),
+      testing::Field(&Finding::advice, testing::Field("fix", &Advice::fix, HasSubstr(words))));
+}
+
 testing::Matcher<const Doubt&> HasDoubt(const std::string& words) {
   return testing::Field("text", &Doubt::text, HasSubstr(words));
 }
@@ -238,7 +247,7 @@ testing::Matcher<const Finding&> SpeedsUp(std::string_view cause, double factor)
 
 void PrintTo(const Finding& finding, std::ostream* out) {
   *out << finding.cause << " gains " << finding.gain.low << " to " << finding.gain.high
-       << ", marginally " << finding.marginal_gain << ", " << finding.speedup() << "x";
+       << ", marginally " << finding.marginal_gain << ", " << finding.speedup() << "x; " << safety_text(finding) << "; " << finding.advice.fix;
 }
 
 }  // namespace streamcheck

@@ -161,11 +161,14 @@ testing::Matcher<const Finding&> IsFinding(std::string_view cause, Time gain);
 testing::Matcher<const Finding&> HasCause(std::string_view cause);
 // Within 5%.
 testing::Matcher<const Finding&> SpeedsUp(std::string_view cause, double factor);
+// And its fix has these words.
+testing::Matcher<const Finding&> HasSafety(Safety safety, const std::string& words = "");
 testing::Matcher<const Doubt&> HasDoubt(const std::string& words);
 void PrintTo(const Finding& finding, std::ostream* out);
 
 // NOLINTEND(readability-identifier-naming)
 
+using testing::AllOf;
 using testing::Contains;
 using testing::ElementsAre;
 using testing::HasSubstr;

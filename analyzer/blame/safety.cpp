@@ -104,7 +104,8 @@ class Assessor {
     }
     compare(without, with, Order::Waits::kAnyEarlier);
     // Another thread's wait may cover for the one that goes by mere chance.
-    if (waiters.size() > 1 || program_.has_call(CallKind::kHostFunction)) compare(without, with, Order::Waits::kHandedOff);
+    if (waiters.size() > 1 || program_.has_call(CallKind::kHostFunction))
+      compare(without, with, Order::Waits::kHandedOff);
   }
 
   Assessment result() && {
@@ -231,12 +232,9 @@ class Assessor {
 
 }  // namespace
 
-Assessment assess(const Model& model, const Edits& own, const Edits* others, const Edits* all) {
-  if (const std::string_view why = hinders_race_check(model); !why.empty())
-    return {Safety::kUnknown, {}, {why}};
+Assessment assess(const Model& model, std::span<const Fixing> ways) {
   Assessor assessor(model);
-  assessor.compare(Edits(model.program.calls.size()), own);
-  if (others != nullptr) assessor.compare(*others, *all);
+  for (const Fixing& way : ways) assessor.compare(way.before, way.after);
   return std::move(assessor).result();
 }
 

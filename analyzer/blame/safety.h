@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -60,10 +61,15 @@ struct Assessment {
   }
 };
 
-// What a fix would part if it were made with no guard: by itself, or as the last of `all` fixes.
-// Two orders can stand in for each other, so that either may go, but not both. `others` are all but
-// this one; they are null if it is the only fix.
-Assessment assess(const Model& model, const Edits& own, const Edits* others, const Edits* all);
+struct Fixing {
+  Edits before;
+  Edits after;
+};
+
+// What a fix would part if it were made with no guard, in any of these ways: by itself, or after
+// others. Two orders can stand in for each other, so that either may go, but not both. Nothing may
+// hinder a race check.
+Assessment assess(const Model& model, std::span<const Fixing> ways);
 
 // Uses of one buffer, one of them writing, that nothing orders. The surest first.
 std::vector<Conflict> find_races(const Model& model);

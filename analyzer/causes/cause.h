@@ -66,7 +66,7 @@ enum class Grouping : std::uint8_t { kWhole, kByFunction, kByLine };
 
 // Whether a suspect's cost recurs, or is reported as paid once. `find` need not look for loops.
 enum class Recurrence : std::uint8_t {
-  kAlways,  // one fix for all, wherever they are: a setting
+  kAlways,        // one fix for all, wherever they are: a setting
   kInLoopsIfAny,  // one fix for all that are in loops, or else for all others
   kOnce,
   kIfRepeated,             // it recurs if its line makes the call again in another step

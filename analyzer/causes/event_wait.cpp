@@ -51,8 +51,7 @@ struct Record {
 
 std::vector<Suspect> find(const Model& model) {
   const Program& program = model.program;
-  if (!program.has_call(CallKind::kStreamWait))
-    return {};
+  if (!program.has_call(CallKind::kStreamWait)) return {};
   const Turns turns(model);
   std::vector<Suspect> waits;
   std::vector<Suspect> late_records;

@@ -210,10 +210,11 @@ Advice advise(const Case& found) {
     if (copy) what = "readback";
     advice.fix = fix_text(
         found, Remedy::kDropSync,
-        fmt::format("{}if the next launch depends on the result, let a kernel decide from it on the "
-                    "GPU. If not, read it every Nth step, or a step later: download to two pinned "
-                    "buffers in turn, and wait for an event recorded after the earlier download",
-                    safety == Safety::kNeeded ? "the sync cannot just go: " : ""));
+        fmt::format(
+            "{}if the next launch depends on the result, let a kernel decide from it on the "
+            "GPU. If not, read it every Nth step, or a step later: download to two pinned "
+            "buffers in turn, and wait for an event recorded after the earlier download",
+            safety == Safety::kNeeded ? "the sync cannot just go: " : ""));
   }
   advice.headline = {"{} kept the host from issuing more work", {count_text(found.calls, what)}};
   if (found.call().sparse_polls) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 
 #include "analyzer/causes/patterns.h"
 
@@ -43,18 +44,28 @@ std::vector<Suspect> find(const Model& model) {
   return suspects;
 }
 
-// Calls that go to different streams lose their order among themselves too.
-std::string_view new_stream(const Case& found) {
-  const Program& program = found.model.program;
-  const auto is_suspect = [&](WorkId id) {
-    return std::ranges::binary_search(found.suspects, program.work[id].call, {}, &Suspect::call);
+// Whether each call shares its data with just one other stream, so that it was meant for that one.
+bool each_belongs_to_a_stream(const Case& found) {
+  const Model& model = found.model;
+  const Program& program = model.program;
+  std::map<WorkId, StreamId> homes;
+  for (const Suspect& suspect : found.suspects) {
+    for (const WorkId id : program.calls[suspect.call].work()) homes[id] = {};
+  }
+  const auto agrees = [&](WorkId id, WorkId other) {
+    const auto home = homes.find(id);
+    const StreamId stream = homes.contains(other) ? homes[other] : program.op(other).stream;
+    if (home == homes.end() || !stream || model.trace().streams[stream].kind == StreamKind::kLegacy)
+      return true;
+    if (!home->second) home->second = stream;
+    return home->second == stream;
   };
-  const bool share_data = std::ranges::any_of(program.hazards, [&](const Hazard& hazard) {
-    return is_suspect(hazard.earlier) && is_suspect(hazard.later);
-  });
-  return found.assessment->safety == Safety::kNeeded && !share_data
-             ? "issue it on the stream whose data it uses"
-             : "issue it on a stream of its own, made once with cudaStreamCreate";
+  const auto agree = [&](const Hazard& hazard) {
+    return agrees(hazard.later, hazard.earlier) && agrees(hazard.earlier, hazard.later);
+  };
+  return std::ranges::all_of(program.hazards, agree) &&
+         std::ranges::all_of(program.hazards | std::views::reverse, agree) &&
+         std::ranges::none_of(homes, [](const auto& home) { return !home.second; });
 }
 
 Advice advise(const Case& found) {
@@ -69,6 +80,7 @@ Advice advise(const Case& found) {
             .check = "no thread may rely on the default stream to see another's results"};
   }
   const WorkId held = most_delayed(found, Reason::kBarrier);
+  const bool belongs = found.assessment->needs(Guard::kEvent) && each_belongs_to_a_stream(found);
   const bool launches = found.call().kind == CallKind::kLaunch;
   return {
       .headline = {"{} on the default stream held back {}",
@@ -79,11 +91,13 @@ Advice advise(const Case& found) {
                         : Remark{"{} went to the default stream, which waits for every blocking "
                                  "stream and holds them all back.",
                                  {call_fact(model, found.worst)}}},
-      .fix = fix_text(found, Remedy::kLeaveDefaultStream, new_stream(found)),
+      .fix = fix_text(found, Remedy::kLeaveDefaultStream, belongs ? "issue it on the stream whose data it uses"
+ : "issue it on a stream of its own, made once with cudaStreamCreate"),
       .check = "nothing may rely on the default stream to order this work",
       .caveat =
           "cudaStreamNonBlocking on the others gains as much, but also ends their order with all "
-          "else on the default stream"};
+          "else on the default stream",
+ .guards = belongs ? std::vector{Guard::kEvent} : std::vector<Guard>()};
 }
 
 std::string_view lacks(const Model& model) {

@@ -85,12 +85,17 @@ class Chains {
     return needed;
   }
 
-  // Where chains join, the oldest goes on.
+  // Where chains join, the oldest goes on, also if it has done a little more since.
   void add(std::size_t index, const Resources& resources) {
     const std::vector<std::size_t> needed = needed_by(index);
     ChainId id;
+    const bool joins = std::ranges::any_of(
+        needed, [&](std::size_t other) { return chain_of_[other] != chain_of_[needed.front()]; });
     for (const std::size_t other : needed) {
-      if (chains_[chain_of_[other]].tail == other) id = std::min(id, chain_of_[other]);
+      const Chain& chain = chains_[chain_of_[other]];
+      if (chain.tail == other ||
+          (joins && chain.length - length_up_to_[other] < program_.calibration.branch_work))
+        id = std::min(id, chain_of_[other]);
     }
     if (!id) id = chains_.add({.parent = needed.empty() ? ChainId() : chain_of_[needed.back()]});
     chain_of_.push_back(id);
@@ -102,16 +107,18 @@ class Chains {
       const WorkId work(pieces_[index].first.value + k);
       const Ns length = program_.work[work].length();
       chain.length += length;
-      // A copy to or from the host takes a whole engine, so no chain is worth a branch for those.
+      // A large copy takes a whole engine, so no chain is worth a branch for those.
       chain.sm_time +=
           static_cast<double>(length) * resources.demand(program_.op(work)).touched / kWhole;
     }
+    length_up_to_.push_back(chain.length);
   }
 
   Program& program_;
   const std::vector<Piece>& pieces_;
   Table<ChainId, Chain> chains_;
   std::vector<ChainId> chain_of_;
+  std::vector<Ns> length_up_to_;  // of each piece's chain
 };
 
 // A backward pass runs on the streams of its forward pass, and has no line to change.

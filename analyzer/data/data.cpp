@@ -44,7 +44,8 @@ Data follow_data(Program& program, const Window& window, const Resources& resour
     hazard.ordered = order.precedes(hazard.earlier, hazard.later);
   const Table<StreamId, bool> clears = clearing_streams(program);
   std::erase_if(program.hazards, [&](const Hazard& hazard) {
-    return !hazard.ordered && (clears[program.op(hazard.earlier).stream] || is_cut_off(hazard.earlier, hazard.later));
+    return !hazard.ordered &&
+           (clears[program.op(hazard.earlier).stream] || is_cut_off(hazard.earlier, hazard.later));
   });
   find_host_uses(program, window, order, successors, data);
   std::erase_if(data.unguarded, [&](const HostUse& use) {

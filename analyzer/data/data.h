@@ -29,7 +29,7 @@ struct Split {
 struct Data {
   bool known = false;  // if not, the rest is empty
   Accesses accesses{};
-  std::vector<Repeat> repeats{};  // by upload
+  std::vector<Repeat> repeats{};   // by upload
   std::vector<WorkId> unproven{};  // uploads that may be repeats, but lack a hash to show it
   std::vector<Split> splits{};
   // The host refilled an upload's source, or touched a download's result, before it waited.

@@ -233,7 +233,9 @@ class Finder {
     if (!reuse || (use.after && use.after < reuse)) return false;
     use.after = program_.calls[reuse].previous;
     use.sureness = Sureness::kCertain;
-    if (use.after && !has_host_functions_ && have_same_bytes(program_, use.work, successor(use.work)) == false) data_.unguarded.push_back(use);
+    if (use.after && !has_host_functions_ &&
+        have_same_bytes(program_, use.work, successor(use.work)) == false)
+      data_.unguarded.push_back(use);
     return true;
   }
 
@@ -262,7 +264,7 @@ class Finder {
   Data& data_;
   Watches watches_;
   Table<HostCallId, HostCallId> next_;  // on its thread
-  bool has_host_functions_;  // they use a buffer, or hand it back, with no wait
+  bool has_host_functions_;             // they use a buffer, or hand it back, with no wait
   std::vector<std::pair<Ns, HostCallId>> waits_;
   std::map<AllocationId, bool> alone_;
 };

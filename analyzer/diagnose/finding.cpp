@@ -42,15 +42,20 @@ Int period_in_steps(const Model& model, const Loop& loop, const Candidate& candi
 }
 
 Assessment assess_among(const Model& model, const Candidate& candidate, Fixes listed) {
+  if (const std::string_view why = hinders_race_check(model); !why.empty())
+    return {Safety::kUnknown, {}, {why}};
   const auto edits = [&](const Fixes& fixes) {
-    return edits_of(fixes, HostCallId(0), model.data.known ? model.program.calls.size() : 0);
+    return edits_of(fixes, HostCallId(0), model.program.calls.size());
   };
+  listed.erase(std::ranges::find(listed, &candidate), listed.end());
   std::erase_if(listed, [](const Candidate* fix) { return !fix->cause->removes_order; });
-  if (listed.size() == 1) return assess(model, edits(listed), nullptr, nullptr);
-  const Edits all = edits(listed);
-  std::erase(listed, &candidate);
-  const Edits others = edits(listed);
-  return assess(model, edits({&candidate}), &others, &all);
+  std::vector<Fixing> ways{{edits({}), edits({&candidate})}};
+  if (!listed.empty()) {
+    Edits before = edits(listed);
+    listed.push_back(&candidate);
+    ways.push_back({std::move(before), edits(listed)});
+  }
+  return assess(model, ways);
 }
 
 }  // namespace

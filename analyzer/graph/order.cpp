@@ -27,7 +27,8 @@ Order::Order(const Program& program, const Edits& edits, Waits waits)
   Table<NodeId, Knowledge> at_end;
   at_end.reserve(graph.likely_size());
   Table<ProcessId, Knowledge> on_host(program.trace->processes.size());
-  std::multimap<Ns, std::pair<ProcessId, Knowledge>> returns;  // those that `on_host` has yet to take in
+  std::multimap<Ns, std::pair<ProcessId, Knowledge>>
+      returns;  // those that `on_host` has yet to take in
   const auto process_of = [&](HostCallId id) {
     return program.trace->threads[program.calls[id].thread].process;
   };

@@ -138,8 +138,9 @@ Demand Resources::demand(const Operation& op) const {
   const Engines& engines = engines_[device_id];
   switch (op.direction) {
     case Direction::kUpload:
-      return op.bytes > 0 && op.bytes <= engines.overtaking_bytes ? Demand{engines.upload}
-                                                  : Demand{engines.upload, kWhole, kWhole};
+      return op.bytes > 0 && op.bytes <= engines.overtaking_bytes
+                 ? Demand{engines.upload}
+                 : Demand{engines.upload, kWhole, kWhole};
     case Direction::kDownload: return {engines.download, kWhole, kWhole};
     case Direction::kPeer: return {engines.peer, engines.peer_share, 0};
     case Direction::kOnHost: return {host_memory_, 0, 0};

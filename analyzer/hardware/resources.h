@@ -63,7 +63,7 @@ class Resources {
     ResourceId download;
     ResourceId peer;
     std::int32_t peer_share = kWhole;  // of one copy, where several ran side by side
-    Int overtaking_bytes = 0;  // uploads up to this size need no engine
+    Int overtaking_bytes = 0;          // uploads up to this size need no engine
   };
   // What a kernel asks of the device that it first ran on.
   struct Known {

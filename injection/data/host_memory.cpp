@@ -184,7 +184,8 @@ void HostMemory::hash(const Hashed& range, ThreadLog& log) {
     const bool matches = std::exchange(contents.sample, *sample) == *sample;
     contents.credit = matches ? kWholeAfterMatch : contents.credit - 1;
     if (contents.credit > 0 && contents.changes < kMostChanges) row.hash = hash_whole(range);
-    if (row.hash && matches) contents.changes = row.hash == contents.hash ? 0 : contents.changes + 1;
+    if (row.hash && matches)
+      contents.changes = row.hash == contents.hash ? 0 : contents.changes + 1;
     contents.hash = row.hash.value_or(0);
   }
   log.add(row);

@@ -31,7 +31,8 @@ void warn_of_unseen_work(const Model& model, bool found_none, std::vector<std::s
     return access.on_host && access.allocation;
   });
   if (has_pinned && !model.trace().evidence.host_memory)
-    warnings.emplace_back("race: the host's use of pinned memory is only checked with `run --data`");
+    warnings.emplace_back(
+        "race: the host's use of pinned memory is only checked with `run --data`");
   if (hidden > 0)
     warnings.push_back(fmt::format("race: {} of {} may use memory that the recording does not show",
                                    hidden, count_text(all, "operation")));

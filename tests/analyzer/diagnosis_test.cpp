@@ -112,5 +112,15 @@ TEST(DependentLaunch, OverlapWithinAStreamIsNotCountedTwice) {
   EXPECT_THAT(diagnose(run.trace()).replay, IsAbout(1505us));
 }
 
+TEST(Replay, ASmallUploadThatWasSeenToOvertakeWaitsForNoEngine) {
+  Scenario run;
+  const Int prefetch = run.stream();
+  const Int compute = run.stream();
+  run.upload(prefetch, {.issued = 0us, .start = 5us, .length = 2ms});
+  run.upload(compute, {.issued = 10us, .start = 15us, .length = 4us, .bytes = 4096});
+  run.kernel(compute, {.issued = 20us, .start = 25us, .length = 2ms});
+  EXPECT_THAT(diagnose(run.trace()).replay, IsAbout(2025us));
+}
+
 }  // namespace
 }  // namespace streamcheck

@@ -55,5 +55,22 @@ TEST(BlockingCopy, IncludesAMemsetThatWaits) {
   EXPECT_THAT(found->advice.fix, HasSubstr("cudaMemsetAsync"));
 }
 
+TEST(BlockingCopy, GoesToTheStreamThatUsesItsBytes) {
+  Scenario run;
+  Host host(run);
+  const std::array streams{run.stream(), run.stream(), run.stream()};
+  const std::array tables{run.buffer(), run.buffer(), run.buffer()};
+  const Int source = run.buffer(kMiB, MemoryKind::kPinned);
+  for (Int i = 0; i < 60; ++i) {
+    host.copy(kNullStream, Direction::kUpload,
+              {.length = 2us, .line = 5, .bytes = 1024, .blocking = true,
+               .reads = {source + i * 1024}, .writes = {tables.at(i % 3)}});
+    host.launch(streams.at(i % 3), {.length = 1ms, .writes = {tables.at(i % 3)}});
+    host.free_at[kNullStream] = host.free_at[streams.at(i % 3)];
+  }
+  EXPECT_THAT(diagnose(run.trace()).findings,
+              ElementsAre(AllOf(SpeedsUp("blocking-copy", 3), HasSafety(Safety::kNoConflictSeen))));
+}
+
 }  // namespace
 }  // namespace streamcheck

@@ -142,5 +142,95 @@ TEST(HostSync, InsideCublasAdvisesItsPointerMode) {
               HasSubstr("CUBLAS_POINTER_MODE_DEVICE"));
 }
 
+// Each step prepares for 1 ms, computes for 1 ms, downloads a value and waits.
+struct Readbacks {
+  bool one_slot = true;
+  bool watched = false;
+  bool touched = false;
+
+  Finding finding() const {
+    Scenario run;
+    Host host(run);
+    const Int stream = run.stream();
+    const Int field = run.buffer();
+    const Int results = run.buffer(4096, MemoryKind::kPinned, 41);
+    if (watched) run.watch(results, 0us, WatchEvent::kBegan);
+    for (Int step = 0; step < 20; ++step) {
+      host.work(1ms);
+      host.launch(stream, {.length = 1ms, .writes = {field}});
+      host.copy(stream, Direction::kDownload,
+                {.length = 1us, .line = 3, .bytes = 4, .reads = {field},
+                 .writes = {results + (one_slot ? 0 : 4 * step)}});
+      host.sync(stream, 4);
+      if (touched) run.watch(results, host.now - 100us, WatchEvent::kTouched);
+    }
+    std::vector<Finding> findings = diagnose(run.trace()).findings;
+    std::erase_if(findings, [](const Finding& one) { return one.cause != "host-sync"; });
+    return findings.at(0);
+  }
+};
+
+TEST(HostSync, IsNeededWhereTheHostReadsTheResult) {
+  for (const Readbacks loop : {Readbacks{}, {.one_slot = false, .watched = true, .touched = true}}) {
+    const Finding finding = loop.finding();
+    EXPECT_THAT(finding, AllOf(SpeedsUp("host-sync", 2), HasSafety(Safety::kNeeded, "a step later")));
+    EXPECT_THAT(safety_text(finding),
+                HasSubstr("at app.cu:3 writes the 4 KiB pinned buffer from app.cu:41, and then the "
+                          "host reads it"));
+  }
+}
+
+TEST(HostSync, MayGoOnlyWhereTheHostWasSeenNotToRead) {
+  EXPECT_THAT((Readbacks{.watched = true}.finding()), HasSafety(Safety::kNoConflictSeen, "drop"));
+  const Finding unwatched = Readbacks{.one_slot = false}.finding();
+  EXPECT_THAT(unwatched, HasSafety(Safety::kUnknown, "a step later"));
+  EXPECT_THAT(safety_text(unwatched), HasSubstr("run --data"));
+}
+
+TEST(HostSync, AfterADownloadIsPresumedNeededWithoutAddresses) {
+  Scenario run;
+  Host host(run);
+  for (Int step = 0; step < 20; ++step) {
+    host.launch(kNullStream, {.length = 20us});
+    host.read_back(kNullStream);
+  }
+  const Finding finding = diagnose(run.trace()).findings.at(0);
+  EXPECT_THAT(finding, HasSafety(Safety::kUnknown, "a step later"));
+  EXPECT_THAT(safety_text(finding), HasSubstr("presumed needed"));
+}
+
+TEST(HostSync, ThatOrdersTwoStreamsIsPricedWithAnEventInItsPlace) {
+  Scenario run;
+  Host host(run);
+  const std::array streams{run.stream(), run.stream()};
+  const Int shared = run.buffer();
+  for (Int step = 0; step < 20; ++step) {
+    host.work(500us);
+    host.launch(streams.at(step % 2), {.length = 1ms, .writes = {shared}});
+    host.sync();
+  }
+  const Diagnosis diagnosis = diagnose(run.trace());
+  EXPECT_THAT(diagnosis.findings, Contains(AllOf(SpeedsUp("host-sync", 1.5),
+                                                 HasSafety(Safety::kNeeded, "cudaStreamWaitEvent"))));
+}
+
+TEST(HostSync, WaitsOnlyForTheResultThatIsRead) {
+  Scenario run;
+  Host host(run);
+  const Int stream = run.stream();
+  const Int field = run.buffer();
+  const Int result = run.buffer(4, MemoryKind::kPinned);
+  for (Int step = 0; step < 20; ++step) {
+    host.work(1ms);
+    host.copy(stream, Direction::kDownload,
+              {.length = 1us, .line = 3, .bytes = 4, .reads = {field}, .writes = {result}});
+    host.launch(stream, {.length = 1ms, .writes = {field}});
+    host.sync(stream, 4);
+  }
+  EXPECT_THAT(diagnose(run.trace()).findings,
+              Contains(AllOf(SpeedsUp("host-sync", 2),
+                             HasSafety(Safety::kNoConflictSeen, "this event only"))));
+}
+
 }  // namespace
 }  // namespace streamcheck

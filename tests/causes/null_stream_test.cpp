@@ -92,5 +92,42 @@ TEST(NullStream, NeverPartsTheMainThreadFromTheBackwardPass) {
   EXPECT_THAT(diagnose(run.trace()).findings, IsEmpty());
 }
 
+enum class Uses : std::uint8_t { kItsOwn, kOneStreams, kAllStreams };
+
+// Three streams compute for 1 ms in turn, each followed by a moment on the default stream.
+Diagnosis between_streams(Uses uses) {
+  Scenario run;
+  Host host(run);
+  const std::array streams{run.stream(), run.stream(), run.stream()};
+  const std::array fields{run.buffer(), run.buffer(), run.buffer()};
+  const Int log = run.buffer();
+  for (Int i = 0; i < 30; ++i) {
+    const Int stream = streams.at(i % 3);
+    const Int field = fields.at(i % 3);
+    host.free_at[stream] = host.free_at[kNullStream];
+    host.launch(stream, {.length = 1ms, .reads = {uses == Uses::kAllStreams ? log : field}, .writes = {field}});
+    host.free_at[kNullStream] = host.free_at[stream];
+    host.launch(kNullStream, {.length = 1us, .line = 41, .reads = {uses == Uses::kItsOwn ? log : field},
+                              .writes = {uses == Uses::kOneStreams ? field : log}});
+  }
+  return diagnose(run.trace());
+}
+
+TEST(NullStream, MayJustLeaveIfItSharesNoData) {
+  EXPECT_THAT(between_streams(Uses::kItsOwn).findings,
+              ElementsAre(AllOf(SpeedsUp("null-stream", 3),
+                                HasSafety(Safety::kNoConflictSeen, "a stream of its own"))));
+}
+
+TEST(NullStream, BelongsOnTheOneStreamWhoseDataItUses) {
+  EXPECT_THAT(between_streams(Uses::kOneStreams).findings,
+              ElementsAre(AllOf(SpeedsUp("null-stream", 3),
+                                HasSafety(Safety::kNeeded, "the stream whose data it uses"))));
+}
+
+TEST(NullStream, IsNoFindingWhereTheDataNeedsEveryWait) {
+  EXPECT_THAT(between_streams(Uses::kAllStreams).findings, IsEmpty());
+}
+
 }  // namespace
 }  // namespace streamcheck

@@ -56,5 +56,24 @@ TEST(PageableMemory, ASmallUploadIsStagedAndCostsNothing) {
   EXPECT_THAT(diagnosis.replay, IsAbout(1015us));
 }
 
+TEST(PageableMemory, ABufferThatIsRefilledAtOnceNeedsTwoOnceItIsPinned) {
+  Scenario run;
+  Host host(run);
+  const Int stream = run.stream();
+  const Int staging = run.buffer(16 * kMiB, MemoryKind::kPageable);
+  const Int chunk = run.buffer();
+  const Int totals = run.buffer();
+  for (Int step = 0; step < 20; ++step) {
+    host.work(500us);
+    const Time end = std::max(host.now, host.free_at[stream]) + 2ms;
+    host.copy(stream, Direction::kUpload,
+              {.length = 2ms, .returned = end, .line = 5, .memory = MemoryKind::kPageable,
+               .reads = {staging}, .writes = {chunk}});
+    host.launch(stream, {.length = 300us, .reads = {chunk}, .writes = {totals}});
+  }
+  EXPECT_THAT(diagnose(run.trace()).findings.at(0),
+              AllOf(HasCause("pageable-memory"), HasSafety(Safety::kNeeded, "it needs two")));
+}
+
 }  // namespace
 }  // namespace streamcheck

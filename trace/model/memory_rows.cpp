@@ -68,7 +68,8 @@ void MemoryRows::add_hashes(Trace& trace, const Links& links,
   std::map<std::pair<ProcessId, std::uint32_t>, Hash> by_call;
   for (const HashRow& row : hashes_) {
     if (const auto process = processes.find(row.process); process != processes.end())
-      by_call[{process->second, static_cast<std::uint32_t>(row.correlation)}] = {row.sample, row.hash};
+      by_call[{process->second, static_cast<std::uint32_t>(row.correlation)}] = {row.sample,
+                                                                                 row.hash};
   }
   for (const OpId id : trace.ops.ids()) {
     const Operation& op = trace.ops[id];
