@@ -55,17 +55,20 @@ void Scenario::watch(Int buffer, Time time, WatchEvent event) {
 
 MaybeInt Scenario::operands(const GpuWork& work, bool of_kernel) {
   if (work.reads.empty() && work.writes.empty()) return std::nullopt;
-  ++last_operands_;
+  const auto [entry, is_new] = operands_.try_emplace(
+      {work.reads, work.writes, of_kernel ? 0 : work.bytes}, kNoAddresses + 1 + std::ssize(operands_));
+  const Int set = entry->second;
+  if (!is_new) return set;
   Int parameter = 0;
   const auto add_all = [&](const std::vector<Int>& addresses, Role role) {
     for (const Int address : addresses) {
-      add(of_kernel ? OperandRow{process_, last_operands_, Role::kArgument, address, 0, parameter++}
-                    : OperandRow{process_, last_operands_, role, address, work.bytes});
+      add(of_kernel ? OperandRow{process_, set, Role::kArgument, address, 0, parameter++}
+                    : OperandRow{process_, set, role, address, work.bytes});
     }
   };
   add_all(work.reads, Role::kSource);
   add_all(work.writes, Role::kDestination);
-  return last_operands_;
+  return set;
 }
 
 void Scenario::call(CallKind kind, const TimedCall& call) {
@@ -247,7 +250,8 @@ testing::Matcher<const Finding&> SpeedsUp(std::string_view cause, double factor)
 
 void PrintTo(const Finding& finding, std::ostream* out) {
   *out << finding.cause << " gains " << finding.gain.low << " to " << finding.gain.high
-       << ", marginally " << finding.marginal_gain << ", " << finding.speedup() << "x; " << safety_text(finding) << "; " << finding.advice.fix;
+       << ", marginally " << finding.marginal_gain << ", " << finding.speedup() << "x; "
+       << safety_text(finding) << "; " << finding.advice.fix;
 }
 
 }  // namespace streamcheck

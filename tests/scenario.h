@@ -110,7 +110,7 @@ class Scenario {
   Int process_ = 0;
   Int correlation_ = 0;
   Int last_stream_ = kNullStream;
-  Int last_operands_ = kNoAddresses;
+  std::map<std::tuple<std::vector<Int>, std::vector<Int>, Int>, Int> operands_;
   std::set<Int> nodes_;
   std::map<Int, Int> buffers_;  // sizes, by address
   std::map<std::tuple<Int, std::string, Int, Int>, Int> shapes_;

@@ -91,13 +91,14 @@ Advice advise(const Case& found) {
                         : Remark{"{} went to the default stream, which waits for every blocking "
                                  "stream and holds them all back.",
                                  {call_fact(model, found.worst)}}},
-      .fix = fix_text(found, Remedy::kLeaveDefaultStream, belongs ? "issue it on the stream whose data it uses"
- : "issue it on a stream of its own, made once with cudaStreamCreate"),
+      .fix = fix_text(found, Remedy::kLeaveDefaultStream,
+                      belongs ? "issue it on the stream whose data it uses"
+                              : "issue it on a stream of its own, made once with cudaStreamCreate"),
       .check = "nothing may rely on the default stream to order this work",
       .caveat =
           "cudaStreamNonBlocking on the others gains as much, but also ends their order with all "
           "else on the default stream",
- .guards = belongs ? std::vector{Guard::kEvent} : std::vector<Guard>()};
+      .guards = belongs ? std::vector{Guard::kEvent} : std::vector<Guard>()};
 }
 
 std::string_view lacks(const Model& model) {

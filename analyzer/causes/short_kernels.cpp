@@ -135,6 +135,27 @@ std::string_view cut_by(const Case& found) {
   return std::ranges::max_element(waits, {}, [](const auto& entry) { return entry.second; })->first;
 }
 
+// Whether some launches of two steady steps in a row were given different addresses.
+bool addresses_change(const Case& found) {
+  const Model& model = found.model;
+  if (!model.data.known || found.loop == nullptr) return false;
+  std::map<LabelId, std::vector<OperandsId>> before;
+  std::map<LabelId, std::vector<OperandsId>> now;
+  Int step = 0;
+  for (const Suspect& suspect : found.suspects) {
+    const HostCall& call = model.program.calls[suspect.call];
+    if (call.work_count == 0 || !found.loop->is_steady(suspect.call)) continue;
+    if (std::exchange(step, found.loop->step_of(suspect.call)) != found.loop->step_of(suspect.call)) {
+      for (const auto& [label, sets] : now) {
+        if (before[label].size() == sets.size() && before[label] != sets) return true;
+      }
+      before = std::exchange(now, {});
+    }
+    now[call.label].push_back(model.trace().memory.operands[model.program.work[call.first_work].op]);
+  }
+  return false;
+}
+
 Advice advise(const Case& found) {
   const Program& program = found.model.program;
   const auto median_of = [&](auto measure) {
@@ -161,10 +182,12 @@ Advice advise(const Case& found) {
       .evidence = std::move(evidence),
       .fix = fix_text(
           found, Remedy::kUseGraphs,
-          "capture the sequence once and launch it as a CUDA graph; merged kernels can gain more"),
+          fmt::format("capture the sequence once and launch it as a CUDA graph, and pass any value that "
+ "changes through device memory{}. Merged kernels can gain more",
+ addresses_change(found) ? ". Its addresses change between steps, so capture as many steps as it takes for them to come round" : "")),
       .check =
           "a graph freezes sizes, addresses and every argument passed by value, such as a time "
-          "step, and runs no host code between its launches: pass what changes through memory",
+          "step, and runs no host code between its launches",
       .after = after};
 }
 

@@ -63,8 +63,12 @@ TEST(BlockingCopy, GoesToTheStreamThatUsesItsBytes) {
   const Int source = run.buffer(kMiB, MemoryKind::kPinned);
   for (Int i = 0; i < 60; ++i) {
     host.copy(kNullStream, Direction::kUpload,
-              {.length = 2us, .line = 5, .bytes = 1024, .blocking = true,
-               .reads = {source + i * 1024}, .writes = {tables.at(i % 3)}});
+              {.length = 2us,
+               .line = 5,
+               .bytes = 1024,
+               .blocking = true,
+               .reads = {source + i * 1024},
+               .writes = {tables.at(i % 3)}});
     host.launch(streams.at(i % 3), {.length = 1ms, .writes = {tables.at(i % 3)}});
     host.free_at[kNullStream] = host.free_at[streams.at(i % 3)];
   }

@@ -75,8 +75,12 @@ Diagnosis hand_back_and_forth(bool consumer_writes) {
   for (Int i = 0; i < 40; ++i) {
     const Int from = streams.at(i % 2);
     const Int to = streams.at((i + 1) % 2);
-    host.launch(from, {.length = 1ms, .line = 5 + i % 2, .reads = {i % 2 == 0 ? input : shared},
-                       .writes = {i % 2 == 0 ? shared : consumer_writes ? input : output}});
+    host.launch(from, {.length = 1ms,
+                       .line = 5 + i % 2,
+                       .reads = {i % 2 == 0 ? input : shared},
+                       .writes = {i % 2 == 0        ? shared
+                                  : consumer_writes ? input
+                                                    : output}});
     host.call(CallKind::kEventRecord, 1us, {.stream = from, .event = from, .line = 10 + i % 2});
     host.call(CallKind::kStreamWait, 1us, {.stream = to, .event = from, .line = 20 + i % 2});
     host.free_at[to] = host.free_at[from];
@@ -85,8 +89,9 @@ Diagnosis hand_back_and_forth(bool consumer_writes) {
 }
 
 TEST(EventWait, ThatOnlyFreesABufferIsEndedByASecondOne) {
-  EXPECT_THAT(hand_back_and_forth(/*consumer_writes=*/false).findings,
-              ElementsAre(AllOf(SpeedsUp("event-wait", 2), HasSafety(Safety::kNeeded, "two copies"))));
+  EXPECT_THAT(
+      hand_back_and_forth(/*consumer_writes=*/false).findings,
+      ElementsAre(AllOf(SpeedsUp("event-wait", 2), HasSafety(Safety::kNeeded, "two copies"))));
 }
 
 TEST(EventWait, IsNoFindingWhereEachKernelNeedsTheOneBefore) {

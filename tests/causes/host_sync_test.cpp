@@ -159,7 +159,10 @@ struct Readbacks {
       host.work(1ms);
       host.launch(stream, {.length = 1ms, .writes = {field}});
       host.copy(stream, Direction::kDownload,
-                {.length = 1us, .line = 3, .bytes = 4, .reads = {field},
+                {.length = 1us,
+                 .line = 3,
+                 .bytes = 4,
+                 .reads = {field},
                  .writes = {results + (one_slot ? 0 : 4 * step)}});
       host.sync(stream, 4);
       if (touched) run.watch(results, host.now - 100us, WatchEvent::kTouched);
@@ -171,9 +174,11 @@ struct Readbacks {
 };
 
 TEST(HostSync, IsNeededWhereTheHostReadsTheResult) {
-  for (const Readbacks loop : {Readbacks{}, {.one_slot = false, .watched = true, .touched = true}}) {
+  for (const Readbacks loop :
+       {Readbacks{}, {.one_slot = false, .watched = true, .touched = true}}) {
     const Finding finding = loop.finding();
-    EXPECT_THAT(finding, AllOf(SpeedsUp("host-sync", 2), HasSafety(Safety::kNeeded, "a step later")));
+    EXPECT_THAT(finding,
+                AllOf(SpeedsUp("host-sync", 2), HasSafety(Safety::kNeeded, "a step later")));
     EXPECT_THAT(safety_text(finding),
                 HasSubstr("at app.cu:3 writes the 4 KiB pinned buffer from app.cu:41, and then the "
                           "host reads it"));
@@ -210,8 +215,9 @@ TEST(HostSync, ThatOrdersTwoStreamsIsPricedWithAnEventInItsPlace) {
     host.sync();
   }
   const Diagnosis diagnosis = diagnose(run.trace());
-  EXPECT_THAT(diagnosis.findings, Contains(AllOf(SpeedsUp("host-sync", 1.5),
-                                                 HasSafety(Safety::kNeeded, "cudaStreamWaitEvent"))));
+  EXPECT_THAT(diagnosis.findings,
+              Contains(AllOf(SpeedsUp("host-sync", 1.5),
+                             HasSafety(Safety::kNeeded, "cudaStreamWaitEvent"))));
 }
 
 TEST(HostSync, WaitsOnlyForTheResultThatIsRead) {

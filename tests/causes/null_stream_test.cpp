@@ -105,9 +105,13 @@ Diagnosis between_streams(Uses uses) {
     const Int stream = streams.at(i % 3);
     const Int field = fields.at(i % 3);
     host.free_at[stream] = host.free_at[kNullStream];
-    host.launch(stream, {.length = 1ms, .reads = {uses == Uses::kAllStreams ? log : field}, .writes = {field}});
+    host.launch(
+        stream,
+        {.length = 1ms, .reads = {uses == Uses::kAllStreams ? log : field}, .writes = {field}});
     host.free_at[kNullStream] = host.free_at[stream];
-    host.launch(kNullStream, {.length = 1us, .line = 41, .reads = {uses == Uses::kItsOwn ? log : field},
+    host.launch(kNullStream, {.length = 1us,
+                              .line = 41,
+                              .reads = {uses == Uses::kItsOwn ? log : field},
                               .writes = {uses == Uses::kOneStreams ? field : log}});
   }
   return diagnose(run.trace());

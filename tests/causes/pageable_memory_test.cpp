@@ -67,8 +67,12 @@ TEST(PageableMemory, ABufferThatIsRefilledAtOnceNeedsTwoOnceItIsPinned) {
     host.work(500us);
     const Time end = std::max(host.now, host.free_at[stream]) + 2ms;
     host.copy(stream, Direction::kUpload,
-              {.length = 2ms, .returned = end, .line = 5, .memory = MemoryKind::kPageable,
-               .reads = {staging}, .writes = {chunk}});
+              {.length = 2ms,
+               .returned = end,
+               .line = 5,
+               .memory = MemoryKind::kPageable,
+               .reads = {staging},
+               .writes = {chunk}});
     host.launch(stream, {.length = 300us, .reads = {chunk}, .writes = {totals}});
   }
   EXPECT_THAT(diagnose(run.trace()).findings.at(0),

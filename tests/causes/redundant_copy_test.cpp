@@ -17,15 +17,20 @@ struct Uploads {
     const Int source = run.buffer(16 * kMiB, MemoryKind::kPinned);
     const Int table = run.buffer();
     const Int state = run.buffer();
-    const auto hash = [&](Int step) { return new_every > 0 ? MaybeInt(step / new_every) : MaybeInt(); };
+    const auto hash = [&](Int step) {
+      return new_every > 0 ? MaybeInt(step / new_every) : MaybeInt();
+    };
     for (Int step = 0; step < 40; ++step) {
       if (new_every > 0) host.sync();
-      host.copy(stream, Direction::kUpload,
-                {.length = 1ms, .line = 5, .reads = {source}, .writes = {table}, .hash = hash(step)});
-      host.launch(stream, {.length = 1ms, .reads = {table}, .writes = {kernel_writes ? table : state}});
+      host.copy(
+          stream, Direction::kUpload,
+          {.length = 1ms, .line = 5, .reads = {source}, .writes = {table}, .hash = hash(step)});
+      host.launch(stream,
+                  {.length = 1ms, .reads = {table}, .writes = {kernel_writes ? table : state}});
       if (!downloads) continue;
-      host.copy(stream, Direction::kDownload,
-                {.length = 1ms, .line = 6, .reads = {table}, .writes = {source}, .hash = hash(step + 1)});
+      host.copy(
+          stream, Direction::kDownload,
+          {.length = 1ms, .line = 6, .reads = {table}, .writes = {source}, .hash = hash(step + 1)});
       host.sync();
     }
     std::vector<Finding> found = diagnose(run.trace()).findings;

@@ -75,5 +75,19 @@ TEST(ShortKernels, GiveWayToHostWorkWithoutAJumpInTheGain) {
   }
 }
 
+TEST(ShortKernels, WarnsOfAddressesThatAGraphWouldFreeze) {
+  for (const Int buffers_in_turn : {1, 2}) {
+    Scenario run;
+    Host host(run);
+    const std::array buffers{run.buffer(), run.buffer()};
+    for (Int step = 0; step < 2000; ++step) {
+      host.work(5us);
+      host.launch(kNullStream, {.length = 2us, .writes = {buffers.at(step % buffers_in_turn)}});
+    }
+    EXPECT_EQ(diagnose(run.trace()).findings.at(0).advice.fix.find("come round") != std::string::npos,
+              buffers_in_turn == 2);
+  }
+}
+
 }  // namespace
 }  // namespace streamcheck

@@ -73,8 +73,9 @@ constexpr auto kOwnOutputs = [](GpuWork& work, const auto& buffers, Int i) {
 
 TEST(SingleStream, KernelsThatShareOnlyAnInputCouldRunSideBySide) {
   const Diagnosis diagnosis = four_kernels(kOwnOutputs);
-  ASSERT_THAT(diagnosis.findings, ElementsAre(AllOf(SpeedsUp("single-stream", 4),
-                                                    HasSafety(Safety::kNoConflictSeen, "4 chains"))));
+  ASSERT_THAT(diagnosis.findings,
+              ElementsAre(AllOf(SpeedsUp("single-stream", 4),
+                                HasSafety(Safety::kNoConflictSeen, "4 chains"))));
 }
 
 TEST(SingleStream, KernelsThatFillTheGpuCouldNot) {
@@ -90,7 +91,9 @@ TEST(SingleStream, NorCouldKernelsThatFeedEachOther) {
 }
 
 TEST(SingleStream, NorKernelsWhoseOutputsAreNotSeen) {
-  const auto no_output = [](GpuWork& work, const auto& buffers, Int i) { work.reads = {buffers.at(i)}; };
+  const auto no_output = [](GpuWork& work, const auto& buffers, Int i) {
+    work.reads = {buffers.at(i)};
+  };
   const auto pointers = [](GpuWork& work, const auto& buffers, Int i) {
     work.name = "batched(float**)";
     work.writes = {buffers.at(i)};
@@ -132,8 +135,9 @@ TEST(SingleStream, AnUploadThatOverwritesWhatAKernelReadsNeedsASecondBuffer) {
               {.length = 1ms, .line = 5, .reads = {dataset + step * 16 * kMiB}, .writes = {batch}});
     host.launch(stream, {.length = 1ms, .reads = {batch}, .writes = {totals}});
   }
-  EXPECT_THAT(diagnose(run.trace()).findings,
-              ElementsAre(AllOf(SpeedsUp("single-stream", 2), HasSafety(Safety::kNeeded, "two copies"))));
+  EXPECT_THAT(
+      diagnose(run.trace()).findings,
+      ElementsAre(AllOf(SpeedsUp("single-stream", 2), HasSafety(Safety::kNeeded, "two copies"))));
 }
 
 }  // namespace
