@@ -55,8 +55,9 @@ void Scenario::watch(Int buffer, Time time, WatchEvent event) {
 
 MaybeInt Scenario::operands(const GpuWork& work, bool of_kernel) {
   if (work.reads.empty() && work.writes.empty()) return std::nullopt;
-  const auto [entry, is_new] = operands_.try_emplace(
-      {work.reads, work.writes, of_kernel ? 0 : work.bytes}, kNoAddresses + 1 + std::ssize(operands_));
+  const auto [entry, is_new] =
+      operands_.try_emplace({work.reads, work.writes, of_kernel ? 0 : work.bytes},
+                            kNoAddresses + 1 + std::ssize(operands_));
   const Int set = entry->second;
   if (!is_new) return set;
   Int parameter = 0;

@@ -76,7 +76,9 @@ Advice advise(const Case& found) {
           fmt::format("allocate the host buffer once with cudaMallocHost, or pin it with "
                       "cudaHostRegister{}",
                       unsure ? "; wait for the copy before the host reads or refills it" : "")),
-      .check = "an asynchronous copy will then return before it is done: sync before you read or reuse the buffer"};
+      .check =
+          "an asynchronous copy will then return before it is done: sync before you read or reuse "
+          "the buffer"};
 }
 
 }  // namespace

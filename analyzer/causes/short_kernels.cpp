@@ -145,13 +145,15 @@ bool addresses_change(const Case& found) {
   for (const Suspect& suspect : found.suspects) {
     const HostCall& call = model.program.calls[suspect.call];
     if (call.work_count == 0 || !found.loop->is_steady(suspect.call)) continue;
-    if (std::exchange(step, found.loop->step_of(suspect.call)) != found.loop->step_of(suspect.call)) {
+    if (std::exchange(step, found.loop->step_of(suspect.call)) !=
+        found.loop->step_of(suspect.call)) {
       for (const auto& [label, sets] : now) {
         if (before[label].size() == sets.size() && before[label] != sets) return true;
       }
       before = std::exchange(now, {});
     }
-    now[call.label].push_back(model.trace().memory.operands[model.program.work[call.first_work].op]);
+    now[call.label].push_back(
+        model.trace().memory.operands[model.program.work[call.first_work].op]);
   }
   return false;
 }
@@ -182,9 +184,12 @@ Advice advise(const Case& found) {
       .evidence = std::move(evidence),
       .fix = fix_text(
           found, Remedy::kUseGraphs,
-          fmt::format("capture the sequence once and launch it as a CUDA graph, and pass any value that "
- "changes through device memory{}. Merged kernels can gain more",
- addresses_change(found) ? ". Its addresses change between steps, so capture as many steps as it takes for them to come round" : "")),
+          fmt::format(
+              "capture the sequence once and launch it as a CUDA graph, and pass any value that "
+              "changes through device memory{}. Merged kernels can gain more",
+              addresses_change(found) ? ". Its addresses change between steps, so capture as many "
+                                        "steps as it takes for them to come round"
+                                      : "")),
       .check =
           "a graph freezes sizes, addresses and every argument passed by value, such as a time "
           "step, and runs no host code between its launches",

@@ -84,8 +84,9 @@ TEST(ShortKernels, WarnsOfAddressesThatAGraphWouldFreeze) {
       host.work(5us);
       host.launch(kNullStream, {.length = 2us, .writes = {buffers.at(step % buffers_in_turn)}});
     }
-    EXPECT_EQ(diagnose(run.trace()).findings.at(0).advice.fix.find("come round") != std::string::npos,
-              buffers_in_turn == 2);
+    EXPECT_EQ(
+        diagnose(run.trace()).findings.at(0).advice.fix.find("come round") != std::string::npos,
+        buffers_in_turn == 2);
   }
 }
 
