@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <set>
 
 #include "analyzer/data/data.h"
 
@@ -134,45 +135,82 @@ bool is_one_chain(const Program& program, const HostCall& launch) {
   });
 }
 
-}  // namespace
+// A row ends where its thread waits, at anything on its stream that cannot move, and at the legacy
+// stream's barrier.
+class Rows {
+ public:
+  Rows(Program& program, const Resources& resources, Data& data)
+      : program_(program), resources_(resources), data_(data) {}
 
-void find_branches(Program& program, const Resources& resources, Data& data) {
-  const auto close = [&](std::vector<HostCallId>& row) {
+  void add(HostCallId id) {
+    const HostCall& call = program_.calls[id];
+    const bool waits = call.wait != Wait::kNothing && call.stall != Reason::kQueueFull;
+    const auto is_own = [&](const auto& row) {
+      return program_.calls[row.second.back()].thread == call.thread;
+    };
+    for (auto row = rows_.begin(); waits && row != rows_.end();) {
+      const auto& entry = *row++;
+      if (is_own(entry)) close(entry.first);
+    }
+    if (!call.stream || (call.work_count == 0 && !is_marker(call.kind))) return;
+    pass_barrier(call.stream);
+    const bool moves = !waits && can_move(program_, data_.accesses, call);
+    if (const auto row = rows_.find(call.stream); row != rows_.end() && (!moves || !is_own(*row)))
+      close(call.stream);
+    if (moves) rows_[call.stream].push_back(id);
+  }
+
+  void close_all() {
+    while (!rows_.empty()) close(rows_.begin()->first);
+  }
+
+ private:
+  void pass_barrier(StreamId stream) {
+    const StreamKind kind = program_.trace->streams[stream].kind;
+    const bool legacy = kind == StreamKind::kLegacy;
+    if (!legacy && !joins_legacy_stream(kind)) return;
+    if (std::exchange(legacy_last_, legacy) != legacy) {
+      for (const StreamId other : std::exchange(since_barrier_, {})) close(other);
+    }
+    since_barrier_.insert(stream);
+  }
+
+  bool part(const std::vector<Piece>& pieces) {
+    return pieces.size() > 1 && Chains(program_, resources_, pieces).assign_branches();
+  }
+
+  void close(StreamId stream) {
+    auto entry = rows_.extract(stream);
+    if (!entry) return;
+    std::vector<HostCallId>& row = entry.mapped();
     std::vector<Piece> pieces;
     pieces.reserve(row.size());
     for (const HostCallId id : row)
-      pieces.push_back({program.calls[id].first_work, program.calls[id].work_count});
-    if (row.size() > 1 && Chains(program, resources, pieces).assign_branches()) {
-      data.splits.push_back({std::exchange(row, {})});
-      return;
-    }
-    for (const HostCallId id : std::exchange(row, {})) {
-      const HostCall& call = program.calls[id];
-      if (call.kind != CallKind::kGraphLaunch || !is_one_chain(program, call)) continue;
+      pieces.push_back({program_.calls[id].first_work, program_.calls[id].work_count});
+    if (part(pieces)) return data_.splits.push_back({std::move(row)});
+    for (const HostCallId id : row) {
+      const HostCall& call = program_.calls[id];
+      if (call.kind != CallKind::kGraphLaunch || !is_one_chain(program_, call)) continue;
       pieces.clear();
       for (const WorkId node : call.work()) pieces.push_back({node, 1});
-      if (Chains(program, resources, pieces).assign_branches())
-        data.splits.push_back({{id}, /*within_graph=*/true});
+      if (part(pieces)) data_.splits.push_back({{id}, /*within_graph=*/true});
     }
-  };
-  // A row ends where its thread waits, and at anything on its stream that cannot move.
-  std::map<StreamId, std::vector<HostCallId>> rows;
-  for (const HostCallId id : program.calls.ids()) {
-    const HostCall& call = program.calls[id];
-    const bool waits = call.wait != Wait::kNothing && call.stall != Reason::kQueueFull;
-    const bool moves = !waits && can_move(program, data.accesses, call);
-    auto [row, end] = waits ? std::pair(rows.begin(), rows.end()) : rows.equal_range(call.stream);
-    while (row != end) {
-      const bool own_thread = program.calls[row->second.back()].thread == call.thread;
-      const bool own_stream =
-          row->first == call.stream && (call.work_count > 0 || is_marker(call.kind));
-      const bool ends = (waits && own_thread) || (own_stream && (!moves || !own_thread));
-      if (ends) close(row->second);
-      row = ends ? rows.erase(row) : std::next(row);
-    }
-    if (moves) rows[call.stream].push_back(id);
   }
-  for (auto& [stream, row] : rows) close(row);
+
+  Program& program_;
+  const Resources& resources_;
+  Data& data_;
+  std::map<StreamId, std::vector<HostCallId>> rows_;
+  std::set<StreamId> since_barrier_;  // legacy streams, or else blocking ones
+  bool legacy_last_ = false;
+};
+
+}  // namespace
+
+void find_branches(Program& program, const Resources& resources, Data& data) {
+  Rows rows(program, resources, data);
+  for (const HostCallId id : program.calls.ids()) rows.add(id);
+  rows.close_all();
 }
 
 }  // namespace streamcheck

@@ -60,13 +60,13 @@ TEST(BlockingCopy, GoesToTheStreamThatUsesItsBytes) {
   Host host(run);
   const std::array streams{run.stream(), run.stream(), run.stream()};
   const std::array tables{run.buffer(), run.buffer(), run.buffer()};
-  const Int source = run.buffer(kMiB, MemoryKind::kPinned);
+  const Int source = run.buffer(kMiB, MemoryKind::kPageable);
   for (Int i = 0; i < 60; ++i) {
     host.copy(kNullStream, Direction::kUpload,
               {.length = 2us,
                .line = 5,
                .bytes = 1024,
-               .blocking = true,
+               .memory = MemoryKind::kPageable, .blocking = true,
                .reads = {source + i * 1024},
                .writes = {tables.at(i % 3)}});
     host.launch(streams.at(i % 3), {.length = 1ms, .writes = {tables.at(i % 3)}});

@@ -72,7 +72,7 @@ Diagnosis hand_back_and_forth(bool consumer_writes) {
   const Int input = run.buffer();
   const Int shared = run.buffer();
   const Int output = run.buffer();
-  for (Int i = 0; i < 40; ++i) {
+  for (Int i = 0; i < 160; ++i) {
     const Int from = streams.at(i % 2);
     const Int to = streams.at((i + 1) % 2);
     host.launch(from, {.length = 1ms,
