@@ -4,10 +4,11 @@ import argparse
 import json
 import sqlite3
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Callable
 
@@ -65,19 +66,42 @@ def sleeping(folder: Path, runs: int) -> None:
         print_row([mode, f"{median:.1f}", f"{median / statistics.median(times['untraced']):.3f}"])
 
 
+def with_addresses(on: int, command: Command, trace: Path) -> Command:
+    return ["env", f"STREAMCHECK_ADDRESSES={on}", *recorded(command, trace)]
+
+
+def steps_in_turns(commands: list[Command], rounds: int) -> list[float]:
+    """The best time of each. They stay alive, so that a slow minute does not hit one alone."""
+    with ExitStack() as stack:
+        processes = [stack.enter_context(subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1))
+            for command in commands]
+
+        def turn(process: "subprocess.Popen[str]") -> float:
+            assert process.stdin and process.stdout
+            process.stdin.write("\n")
+            return figure("work took", process.stdout.readline())
+
+        times = [[turn(process) for process in processes] for _ in range(rounds)]
+    return [min(column) for column in zip(*times)]
+
+
 def addresses(folder: Path, runs: int) -> None:
     """What recording the addresses adds. Runs with and without them take turns."""
+    def print_medians(name: str, alternating: list[float]) -> None:
+        without, with_them = (statistics.median(alternating[on::2]) for on in (0, 1))
+        print_row([name, f"{without:.3f}", f"{with_them:.3f}", f"{with_them - without:.3f}",
+                   f"{with_them / without:.3f}"])
+
     print_header(["Workload", "without addresses", "with them", "added", "ratio"])
     launches = 200_000
     pointers: Command = [BENCH / "workloads", "pointers", str(launches)]
-    for name, command, unit in (("launch of three pointers, us", pointers, 1e3 / launches),
-                                ("PyTorch step, ms", WORKLOADS["torch"], 1)):
-        pairs = [[unit * figure("work took", output_of(
-            ["env", f"STREAMCHECK_ADDRESSES={on}", *recorded(command, folder / "trace.sqlite")]))
-            for on in (0, 1)] for _ in range(runs)]
-        without, with_them = (statistics.median(column) for column in zip(*pairs))
-        print_row([name, f"{without:.3f}", f"{with_them:.3f}", f"{with_them - without:.3f}",
-                   f"{with_them / without:.3f}"])
+    print_medians("A launch with three pointers, us", [
+        figure("work took", output_of(with_addresses(i % 2, pointers, folder / "trace.sqlite")))
+        * 1e3 / launches for i in range(2 * runs)])
+    print_medians("A launch-bound PyTorch step, ms", steps_in_turns(
+        [with_addresses(i % 2, [*WORKLOADS["torch"], "--turns"], folder / f"{i}.sqlite")
+         for i in range(2 * runs)], rounds=5))
 
 
 def estimates(folder: Path, runs: int) -> None:

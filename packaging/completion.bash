@@ -10,7 +10,8 @@ _streamcheck() {
     words=$("$program" "$command" --help 2>/dev/null | grep -oE -- '--[a-z-]+' | sort -u)
   elif [[ $command == explain || $previous == --fail-on ]]; then
     words=$("$program" explain | sed -n 's/^  \([a-z-]\+\) .*/\1/p')
-    [[ $command == explain ]] || words+=" any-null-stream any-host-sync any-pageable-copy"
+    [[ $command == explain ]] ||
+      words+=" any-null-stream any-host-sync any-pageable-copy race possible-race"
   elif [[ $previous == --* ]]; then
     words=$("$program" "$command" --help 2>/dev/null |
       sed -n "s/.*$previous TEXT:{\([^}]*\)}.*/\1/p" | tr , ' ')

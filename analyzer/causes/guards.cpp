@@ -39,7 +39,7 @@ void make_safe(const Case& found, Assessment& assessment, Advice& advice) {
     advice.check =
         "a recording cannot see what kernels share through __device__ variables or textures";
   } else if (assessment.safety == Safety::kNeeded && advice.doubt.pattern.empty()) {
-    advice.check = "record the changed program, and run `streamcheck check --fail-on race`";
+    advice.check = "record the changed program with `run --data`, and run `check --fail-on race`";
   }
   if (!advice.caveat.empty()) advice.check += fmt::format("; {}", advice.caveat);
 }

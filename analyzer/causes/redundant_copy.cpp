@@ -53,7 +53,7 @@ Advice advise(const Case& found) {
         "{} back what had just been downloaded, in {}",
         {count_text(found.calls, "upload brought", "uploads brought"), duration_text(found.cost)}};
     advice.evidence = {
-        Remark{"{} had the same bytes as {}, and nothing wrote them on the GPU in between.",
+        Remark{"For example, {} had the same bytes as {}, and nothing wrote them on the GPU in between.",
                {upload, work_fact(model, repeat.original)}}};
     advice.fix =
         "keep the data on the GPU: upload it only the first time. The download can then "
@@ -63,9 +63,9 @@ Advice advise(const Case& found) {
         "{} bytes that the GPU already had, in {}",
         {count_text(found.calls, "upload brought", "uploads brought"), duration_text(found.cost)}};
     advice.evidence = {Remark{repeat.hashed
-                                  ? "{} had the same bytes as the one before, and nothing wrote "
+                                  ? "For example, {} had the same bytes as the one before, and nothing wrote "
                                     "them on the GPU in between."
-                                  : "{} was from and to the same place as the one before, and "
+                                  : "For example, {} was from and to the same place as the one before, and "
                                     "nothing wrote there on the GPU in between.",
                               {upload}}};
     advice.fix = "upload it once, before the loop, and keep it on the GPU";

@@ -6,12 +6,15 @@ Needs no GPU. Answers that a recording has no evidence for (`needs`) are left ou
 
 import argparse
 import json
+import sqlite3
 import statistics
+import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 from typing import Any, Iterator, Optional
 
-from catalog import HERE, TWIN, Json
+from catalog import HERE, TEMPTING, TWIN, Json
 
 sys.path.insert(1, str(HERE.parent))
 from common import STREAMCHECK, output_of, print_header, print_row  # noqa: E402
@@ -19,18 +22,30 @@ from common import STREAMCHECK, output_of, print_header, print_row  # noqa: E402
 CLOSE = 0.2
 
 
+def has_evidence(trace: Path, kind: str) -> bool:
+    with closing(sqlite3.connect(trace)) as db:
+        return bool(db.execute("SELECT 1 FROM settings WHERE name = ?",
+                               [f"capture.{kind}"]).fetchone())
+
+
 class Case:
     def __init__(self, options: argparse.Namespace, name: str, answers: Json) -> None:
-        unanswerable = {key for keys in answers.get("needs", {}).values() for key in keys}
+        self.trace = options.folder / f"{name}.sqlite"
+        unanswerable = {key for kind, keys in answers.get("needs", {}).items()
+                        if not has_evidence(self.trace, kind) for key in keys}
         self.answers = {key: value for key, value in answers.items() if key not in unanswerable}
         self.streamcheck = options.streamcheck
-        self.trace = options.folder / f"{name}.sqlite"
+        self.tempting = options.folder / f"{name}{TEMPTING}.sqlite"
         self.twin = options.folder / f"{name}{TWIN}.sqlite"
         self.report = self.ask("report", "--why-serialized", self.trace)
         self.first = (self.report["findings"] or [{"cause": None, "sites": [], "speedup": 1}])[0]
 
     def ask(self, command: str, *arguments: Any) -> Any:
         return json.loads(output_of([self.streamcheck, command, "--format=json", *arguments]))
+
+    def races(self, trace: Path) -> bool:
+        return subprocess.run([self.streamcheck, "check", "--fail-on=race", trace],
+                              capture_output=True).returncode == 1
 
     def ratio(self, kind: str) -> Optional[float]:
         twin = self.answers.get(f"{kind}_twin_step_ms")
@@ -65,7 +80,14 @@ class Case:
         if "never" in answers:
             yield "never", not any(
                 found["cause"] in answers["never"] and found["speedup"] >= 1.05
-                and not found["hidden_by"] for found in report["findings"])
+                and not found["hidden_by"] and found["safety"] != "needed"
+                for found in report["findings"])
+        if "safety" in answers:
+            yield "safety", self.first.get("safety") == answers["safety"]
+        if has_evidence(self.trace, "data"):
+            yield "no false race", not any(map(self.races, [self.trace, self.twin]))
+            if self.tempting.exists():
+                yield "race", self.races(self.tempting)
         if (recorded := self.ratio("traced")) and self.twin.exists():
             diff = self.ask("diff", self.trace, self.twin)
             said = diff["before"]["time_ns"] / diff["after"]["time_ns"]

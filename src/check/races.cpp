@@ -13,7 +13,7 @@ namespace {
 constexpr Int kMostWarnings = 3;
 
 std::string race_text(const Conflict& race) {
-  return fmt::format("nothing orders these two ({}). {}", count_text(race.count, "time"),
+  return fmt::format("nothing orders these two (seen {}). {}", count_text(race.count, "time"),
                      conflict_text(race));
 }
 

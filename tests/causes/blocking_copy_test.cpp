@@ -66,7 +66,8 @@ TEST(BlockingCopy, GoesToTheStreamThatUsesItsBytes) {
               {.length = 2us,
                .line = 5,
                .bytes = 1024,
-               .memory = MemoryKind::kPageable, .blocking = true,
+               .memory = MemoryKind::kPageable,
+               .blocking = true,
                .reads = {source + i * 1024},
                .writes = {tables.at(i % 3)}});
     host.launch(streams.at(i % 3), {.length = 1ms, .writes = {tables.at(i % 3)}});

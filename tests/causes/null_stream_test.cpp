@@ -92,6 +92,19 @@ TEST(NullStream, NeverPartsTheMainThreadFromTheBackwardPass) {
   EXPECT_THAT(diagnose(run.trace()).findings, IsEmpty());
 }
 
+TEST(NullStream, NorFromAThreadThatLaunchesItsCollectives) {
+  const auto findings = [](const std::string& name) {
+    Scenario run;
+    for (Int i = 0; i < 8; ++i) {
+      run.kernel(kNullStream, {.issued = i * 10us, .start = 5us + i * 1002us, .length = 1ms,
+                               .thread = 1 + i % 2, .name = i % 2 == 0 ? "compute" : name});
+    }
+    return diagnose(run.trace()).findings;
+  };
+  EXPECT_THAT(findings("other"), Contains(HasCause("null-stream")));
+  EXPECT_THAT(findings("ncclDevKernel_AllReduce"), IsEmpty());
+}
+
 enum class Uses : std::uint8_t { kItsOwn, kOneStreams, kAllStreams };
 
 // Three streams compute for 1 ms in turn, each followed by a moment on the default stream.

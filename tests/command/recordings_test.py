@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from expectations import (EXAMPLE_CAUSES, FEATURES, assert_example, assert_nothing_to_gain,
-                          assert_train_loop)
+from expectations import (EXAMPLE_CAUSES, FEATURES, TORCH_BRANCHES, assert_example,
+                          assert_nothing_to_gain, assert_train_loop)
 from harness import FIXTURES, causes, count, fixture, report, streamcheck, words
 
 
@@ -54,6 +54,11 @@ def test_a_well_built_training_loop_is_bound_by_the_gpu():
     assert_nothing_to_gain(result)
     assert {finding["paid_once"] for finding in result["findings"]} == {True}
     assert result["limits"][0]["cause"] == "gpu-full"
+
+
+@pytest.mark.parametrize("mode", TORCH_BRANCHES)
+def test_tensors_are_told_apart_in_the_caching_allocator(mode):
+    TORCH_BRANCHES[mode](fixture("format-1/torch_branches." + mode))
 
 
 def test_two_ranks_share_a_gpu():

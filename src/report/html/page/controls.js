@@ -2,7 +2,8 @@
 
 /**
  * @typedef {{cause: string, headline: string, saves: string, evidence: string, fix: string,
- *   check: string, victim: ?number, sites: {place: string, source: string}[]}} Finding
+ *   safety: string, check: string, victim: ?number,
+ *   sites: {place: string, source: string}[]}} Finding
  */
 
 /** @param {string} id */
