@@ -20,6 +20,7 @@ SHAPES = {
     "streams": "1,000 streams",
     "threads": "1,000 threads",
     "sites": "100,000 call sites",
+    "addresses": "three addresses each, of 1,000 buffers",
     "event-waits": "an event wait for each kernel",
     "null-stream": "every other launch on the null stream",
 }

@@ -14,6 +14,7 @@ namespace {
 
 constexpr Int kLegacy = 1;
 constexpr Ns kLaunchPeriod = 5 * kMicrosecond;
+constexpr Int kBuffer = Int{1} << 20;
 constexpr Ns kKernel = 20 * kMicrosecond;
 
 struct Shaping {
@@ -22,6 +23,7 @@ struct Shaping {
   Int sites = 1;
   bool event_waits = false;
   bool null_stream = false;
+  Int buffers = 0;
 };
 
 class Synthetic {
@@ -30,7 +32,7 @@ class Synthetic {
       : out_(out), shaping_(shaping), free_(shaping.streams + kLegacy + 1) {
     out.add(ProcessRow{.command = "synthetic", .cupti_version = 1, .complete = 1});
     out.add(DeviceRow{0, 0, "Synthetic GPU", "", 9, 0, 132, 64, 32, 65536, 65536, 2});
-    out.add(ShapeRow{.name = "kernel", .grid_x = 1, .block_x = 32});
+    out.add(ShapeRow{.name = "kernel(int const*, int const*, int*)", .grid_x = 1, .block_x = 32});
     out.add(ModuleRow{.path = "synthetic"});
     for (const CallKind kind : {CallKind::kLaunch, CallKind::kEventRecord, CallKind::kStreamWait,
                                 CallKind::kStreamSync}) {
@@ -42,6 +44,16 @@ class Synthetic {
     for (Int site = 0; site < shaping.sites; ++site) {
       out.add(FrameRow{.stack = site, .address = site});
       out.add(SymbolRow{.address = site, .function = "main", .file = "app.cu", .line = site + 1});
+    }
+    if (shaping.buffers > 0) out.add(SettingRow{0, kAddressesSetting, "1"});
+    // A launch writes one buffer, and reads the two that its stream wrote last.
+    for (Int buffer = 0; buffer < shaping.buffers; ++buffer) {
+      out.add(AllocationRow{0, 0, (buffer + 1) * kBuffer, kBuffer, MemoryKind::kDevice});
+      for (Int parameter = 0; parameter < 3; ++parameter) {
+        const Int used = (buffer + parameter * shaping.streams) % shaping.buffers;
+        out.add(OperandRow{0, kNoAddresses + 1 + buffer, Role::kArgument, (used + 1) * kBuffer, 0,
+                           parameter});
+      }
     }
   }
 
@@ -66,8 +78,19 @@ class Synthetic {
  private:
   void call(Int index, CallKind kind, Int stream, MaybeInt event = {}, Ns until = 0) {
     const Ns length = std::max<Ns>(0, until - now_) + kLaunchPeriod / 2;
-    out_.add(CallRow{0, index % shaping_.threads, ++correlation_, now_, length,
-                     static_cast<Int>(kind), index % shaping_.sites, 1, stream, event});
+    CallRow row{0,
+                index % shaping_.threads,
+                ++correlation_,
+                now_,
+                length,
+                static_cast<Int>(kind),
+                index % shaping_.sites,
+                1,
+                stream,
+                event};
+    if (kind == CallKind::kLaunch && shaping_.buffers > 0)
+      row.operands = kNoAddresses + 1 + index % shaping_.buffers;
+    out_.add(row);
     now_ += length + kLaunchPeriod / 2;
   }
 
@@ -130,6 +153,7 @@ int main(int argc, char** argv) {
       {"streams", {.streams = 1000}},
       {"threads", {.streams = 1000, .threads = 1000}},
       {"sites", {.sites = 100'000}},
+      {"addresses", {.buffers = 1000}},
       {"event-waits", {.event_waits = true}},
       {"null-stream", {.streams = 1000, .null_stream = true}}};
   const std::vector<std::string> words(argv + 1, argv + argc);

@@ -42,7 +42,8 @@ Library pytorch() {
            "float(), print() and `if tensor:` sync too"},
           {{kDropSync, kMask},
            "a boolean mask makes the host wait for the result's size: use torch.where, "
-           "masked_fill or a multiplication. Where the chosen rows get much work, sort them by the condition instead, and read all counts back at once"},
+           "masked_fill or a multiplication. Where the chosen rows get much work, sort them by the "
+           "condition instead, and read all counts back at once"},
           {{kDropSync, kTransfer},
            "put off .cpu() until you need the data; or copy into a pinned tensor with "
            "non_blocking=True, record an event, and read it a step later, after "

@@ -52,9 +52,9 @@ Advice advise(const Case& found) {
     advice.headline = {
         "{} back what had just been downloaded, in {}",
         {count_text(found.calls, "upload brought", "uploads brought"), duration_text(found.cost)}};
-    advice.evidence = {
-        Remark{"For example, {} had the same bytes as {}, and nothing wrote them on the GPU in between.",
-               {upload, work_fact(model, repeat.original)}}};
+    advice.evidence = {Remark{
+        "For example, {} had the same bytes as {}, and nothing wrote them on the GPU in between.",
+        {upload, work_fact(model, repeat.original)}}};
     advice.fix =
         "keep the data on the GPU: upload it only the first time. The download can then "
         "shrink to what the host reads";
@@ -62,12 +62,12 @@ Advice advise(const Case& found) {
     advice.headline = {
         "{} bytes that the GPU already had, in {}",
         {count_text(found.calls, "upload brought", "uploads brought"), duration_text(found.cost)}};
-    advice.evidence = {Remark{repeat.hashed
-                                  ? "For example, {} had the same bytes as the one before, and nothing wrote "
-                                    "them on the GPU in between."
-                                  : "For example, {} was from and to the same place as the one before, and "
-                                    "nothing wrote there on the GPU in between.",
-                              {upload}}};
+    advice.evidence = {Remark{
+        repeat.hashed ? "For example, {} had the same bytes as the one before, and nothing wrote "
+                        "them on the GPU in between."
+                      : "For example, {} was from and to the same place as the one before, and "
+                        "nothing wrote there on the GPU in between.",
+        {upload}}};
     advice.fix = "upload it once, before the loop, and keep it on the GPU";
   }
   if (!repeat.hashed) {

@@ -96,8 +96,11 @@ TEST(NullStream, NorFromAThreadThatLaunchesItsCollectives) {
   const auto findings = [](const std::string& name) {
     Scenario run;
     for (Int i = 0; i < 8; ++i) {
-      run.kernel(kNullStream, {.issued = i * 10us, .start = 5us + i * 1002us, .length = 1ms,
-                               .thread = 1 + i % 2, .name = i % 2 == 0 ? "compute" : name});
+      run.kernel(kNullStream, {.issued = i * 10us,
+                               .start = 5us + i * 1002us,
+                               .length = 1ms,
+                               .thread = 1 + i % 2,
+                               .name = i % 2 == 0 ? "compute" : name});
     }
     return diagnose(run.trace()).findings;
   };

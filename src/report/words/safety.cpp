@@ -67,7 +67,8 @@ std::string safety_text(const Finding& finding) {
   const Assessment& assessment = *finding.assessment;
   if (assessment.safety == Safety::kUnknown) return "unknown: " + remark_text(assessment.doubt);
   if (assessment.safety == Safety::kNoConflictSeen)
-    return "no conflict seen in the buffers of the work that this reorders, or in the host's use of them";
+    return "no conflict seen in the buffers of the work that this reorders, or in the host's use "
+           "of them";
   std::string text = "the order is needed, and the fix and its price keep it.";
   const std::span shown =
       std::span(assessment.conflicts).first(std::min(kMostConflicts, assessment.conflicts.size()));
