@@ -14,7 +14,7 @@ void Scenario::in_process(Int process) {
   add(ProcessRow{.process = process,
                  .pid = 100 + process,
                  .command = "app",
-                 .rank = process,
+                 .rank = process > 0 ? MaybeInt(process) : MaybeInt(),
                  .cupti_version = 1,
                  .complete = 1});
   add(DeviceRow{process, 0, "Test GPU", "uuid", 9, 0, 100, 64, 32, 65536, 65536, copy_engines_,

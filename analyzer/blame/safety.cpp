@@ -1,6 +1,7 @@
 #include "analyzer/blame/safety.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 #include <tuple>
@@ -10,6 +11,7 @@
 namespace streamcheck {
 namespace {
 
+constexpr std::size_t kPartedKept = 4;
 constexpr std::string_view kTooManyStreams = "too many streams run unordered to follow them all";
 
 bool is_race(const Hazard& hazard) {
@@ -132,6 +134,7 @@ class Assessor {
                   Change::kRemoved);
     };
     look_at_the_host(without, with, before, after);
+    look_behind_waits(with, before, after);
     bool has_race = false;
     for (const Hazard& hazard : program_.hazards) {
       has_race = has_race || is_race(hazard);
@@ -181,6 +184,31 @@ class Assessor {
     }
   }
 
+  // After a wait the host may use what hidden work wrote, or hand any buffer to another rank.
+  void look_behind_waits(const Edits& with, const Order& before, const Order& after) {
+    const Trace& trace = model_.trace();
+    std::map<StreamId, WorkId> in_flight;  // the last of each
+    for (const HostCallId id : program_.calls.ids()) {
+      if (doubt_) return;
+      const HostCall& call = program_.calls[id];
+      for (const WorkId work : call.work()) {
+        const bool has_peers = trace.processes[trace.process_of(call.stream)].rank.has_value();
+        if ((has_peers || accesses_.sight(work) == Sight::kHidden) && !has(with[id], Change::kRemoved))
+          in_flight[call.stream] = work;
+      }
+      if (call.wait == Wait::kNothing) continue;
+      std::erase_if(in_flight, [&](const auto& entry) {
+        const WorkId work = entry.second;
+        if (!before.ended_by_return(work, id)) return false;
+        if (after.ended_by_return(work, id)) return true;
+        accesses_.sight(work) == Sight::kHidden
+            ? doubt_reach(work)
+            : doubt("the host may hand what {} used to another rank, which is not seen", work);
+        return true;
+      });
+    }
+  }
+
   // Only a work's nearest hazards are known. Where one of those is a race, others may lie behind
   // it.
   template <class IsParted>
@@ -188,7 +216,10 @@ class Assessor {
     const auto is_unseen = [&](WorkId id) {
       return accesses_.sight(id) != Sight::kWhole || is_managed(id);
     };
+    if (!has_race && std::ranges::none_of(program_.work.ids(), is_unseen)) return;
     Table<WorkId, WorkId> last_unseen;  // in its stream, up to itself
+    // The latest work that each is parted from. What follows it may be parted from that too.
+    Table<WorkId, std::array<WorkId, kPartedKept>> parted_from;
     Table<StreamId, WorkId> in_stream(model_.trace().streams.size());
     for (const WorkId id : program_.work.ids()) {
       if (doubt_) return;
@@ -196,22 +227,34 @@ class Assessor {
       if (is_unseen(id)) last = id;
       last_unseen.add(last);
       if (is_managed(id)) doubt("{} has managed memory, which the host may touch at any time", id);
+      std::set<WorkId, std::greater<>> others;
       for (const WorkId other : before.last_before(id)) {
+        others.insert(other);
+        others.insert(parted_from[other].begin(), parted_from[other].end());
+      }
+      others.erase(WorkId());
+      for (const WorkId other : others) {
         if (last_unseen[other] && is_parted(last_unseen[other], id))
           doubt_reach(last_unseen[other]);
-        if (!is_parted(other, id)) continue;
-        if (is_unseen(id)) doubt_reach(id);
-        if (has_race)
-          doubt("{} would move among work that may race already; see `check --fail-on race`", id);
       }
+      std::erase_if(others, [&](WorkId other) { return !is_parted(other, id); });
+      std::ranges::copy(others | std::views::take(kPartedKept), parted_from[parted_from.add({})].begin());
+      if (others.empty()) continue;
+      if (is_unseen(id)) doubt_reach(id);
+      if (has_race)
+        doubt("{} would move among work that may race already; see `check --fail-on race`", id);
     }
   }
 
   void doubt_reach(WorkId id) {
-    doubt(accesses_.sight(id) == Sight::kHidden
-              ? "the recording does not have all the addresses that {} uses"
-              : "{} uses a part of an allocation, and how far it reaches is not known",
-          id);
+    switch (accesses_.sight(id)) {
+      case Sight::kHidden:
+        return doubt("the recording does not have all the addresses that {} uses", id);
+      case Sight::kUnsigned:
+        return doubt("{} has no signature to say whether its pointers lead to others", id);
+      default:
+        return doubt("{} uses a part of an allocation, and how far it reaches is not known", id);
+    }
   }
 
   bool is_managed(WorkId id) const {

@@ -71,16 +71,16 @@ std::map<HostCallId, HostUse> results_read(const Model& model) {
     HostUse& last = results.try_emplace(use.after, use).first->second;
     if (std::pair(use.binds(), use.work) > std::pair(last.binds(), last.work)) last = use;
   }
-  if (model.data.known) return results;
   Table<ThreadId, WorkId> downloads(model.trace().threads.size());
   for (const HostCallId id : program.calls.ids()) {
     const HostCall& call = program.calls[id];
     const Operation* op = program.sole_op(call);
     if (!call.thread) continue;
-    if (op != nullptr && op->direction == Direction::kDownload && call.kind == CallKind::kCopyAsync)
+    if (op != nullptr && op->direction == Direction::kDownload && call.kind == CallKind::kCopyAsync &&
+ (!model.data.known || model.data.accesses.sight(call.first_work) == Sight::kHidden))
       downloads[call.thread] = call.first_work;
     if (call.stall == Reason::kSync && downloads[call.thread])
-      results[id] = {.after = id, .work = std::exchange(downloads[call.thread], {})};
+      results.try_emplace(id, HostUse{.after = id, .work = std::exchange(downloads[call.thread], {})});
   }
   return results;
 }

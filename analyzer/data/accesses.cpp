@@ -154,9 +154,15 @@ class Resolver {
                  trace_.processes[origin.process].setting(kCaptureStart) != kAttached;
     const std::size_t first = result_.all.size();
     std::size_t lettered = 0;
+    const auto last = std::ranges::find_if(operands.rbegin(), operands.rend(), &Operand::address);
+    if (kernel.parameters.empty()) lower(origin.footprint, Sight::kUnsigned);
     for (const Operand& operand : operands) {
+      if (operand.address == 0) {
+        whole = whole && !kernel.parameters.empty() && !kernel.parameter(operand).is_pointer;
+        continue;
+      }
       char letter = 0;
-      if (!kernel.letters.empty() && operand.parameter == operands.back().parameter)
+      if (!kernel.letters.empty() && operand.parameter == last->parameter)
         letter = kernel.letters[std::min(lettered++, kernel.letters.size() - 1)];
       Access access = kernel.access(operand, letter);
       if (kernel.parameter(operand).leads_further) whole = false;
@@ -210,11 +216,11 @@ class Resolver {
     const Allocation& allocation = trace_.memory.allocations[access.allocation];
     const auto next = origin.slices->upper_bound(access.address);
     origin.end = next != origin.slices->end() ? *next : allocation.address + allocation.bytes;
-    if (origin.slices->size() == 1) {
-      access.vague = divided_[access.allocation];
-    } else if (access.writes && !copy_starts.contains({origin.process, access.address})) {
-      lower(origin.footprint, Sight::kSlices);
-    }
+    const bool sliced = origin.slices->size() > 1;
+    access.vague = !sliced && divided_[access.allocation];
+    if ((sliced || access.address != allocation.address) &&
+        !copy_starts.contains({origin.process, access.address}))
+      lower(origin.footprint, sliced && access.writes ? Sight::kSlices : Sight::kPart);
   }
 
   void cut_into_cells() {
@@ -234,7 +240,7 @@ class Resolver {
       if (access.cached)
         cuts.emplace_back(origin.process, trace_.memory.allocations[access.allocation].address);
       if (access.bytes == 0 && access.cached) {
-        lower(origin.footprint, Sight::kCached);
+        lower(origin.footprint, Sight::kPart);
         if (!access.writes) continue;
       } else if (access.bytes == 0) {
         presume_end(access, origin, copy_starts);

@@ -126,7 +126,7 @@ class Chains {
 bool can_move(const Program& program, const Accesses& accesses, const HostCall& call) {
   return call.label && call.work_count > 0 && !program.trace->threads[call.thread].backward &&
          std::ranges::all_of(call.work(),
-                             [&](WorkId id) { return accesses.sight(id) >= Sight::kCached; });
+                             [&](WorkId id) { return accesses.sight(id) >= Sight::kPart; });
 }
 
 bool is_one_chain(const Program& program, const HostCall& launch) {

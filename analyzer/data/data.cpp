@@ -44,8 +44,11 @@ Data follow_data(Program& program, const Window& window, const Resources& resour
     hazard.ordered = order.precedes(hazard.earlier, hazard.later);
   const Table<StreamId, bool> clears = clearing_streams(program);
   std::erase_if(program.hazards, [&](const Hazard& hazard) {
+    // The driver has read a pageable source when the call returns.
+    const Access& first = data.accesses[hazard.earlier_access];
+    const bool staged = first.on_host && !first.writes && !first.allocation;
     return !hazard.ordered &&
-           (clears[program.op(hazard.earlier).stream] || is_cut_off(hazard.earlier, hazard.later));
+           (staged || clears[program.op(hazard.earlier).stream] || is_cut_off(hazard.earlier, hazard.later));
   });
   find_host_uses(program, window, order, successors, data);
   std::erase_if(data.unguarded, [&](const HostUse& use) {

@@ -40,6 +40,7 @@ class Tracker {
     for (const HostCallId id : program_.calls.ids()) {
       const HostCall& call = program_.calls[id];
       if (call.gap > program_.calibration.framework_dispatch) free_until_ = call.first_work;
+      if (call.kind == CallKind::kHostFunction) unseen_before_ = call.first_work;
       for (const WorkId work : call.work()) visit(work);
       if ((call.wait != Wait::kNothing && call.stall != Reason::kQueueFull) ||
           program_.finished_queries.find(id) != nullptr)
@@ -68,7 +69,7 @@ class Tracker {
 
   void visit(WorkId id) {
     if (program_.op(id).direction == Direction::kUpload) look_for_repeat(id);
-    if (accesses_.sight(id) == Sight::kHidden) last_hidden_ = id;
+    if (accesses_.sight(id) == Sight::kHidden) unseen_before_ = id;
     found_.clear();
     for (const AccessId access : accesses_.of(id)) pair_up({id, access});
     for (const AccessId access : accesses_.of(id)) remember({id, access});
@@ -84,6 +85,12 @@ class Tracker {
     }
   }
 
+  // None for a copy.
+  NameId name_of(WorkId id) const {
+    const ShapeId shape = program_.op(id).shape;
+    return shape ? program_.trace->shapes[shape].name : NameId();
+  }
+
   void add(const Use& earlier, const Use& later, Kind kind) {
     if (!earlier.work) return;
     const Access& a = accesses_[earlier.access];
@@ -91,12 +98,16 @@ class Tracker {
     const auto written = [](const Access& one) {
       return one.writes ? one.sureness : Sureness::kNearby;
     };
+    Sureness sureness = std::min(overlap_of(a, b), std::max(written(a), written(b)));
+    // Launches of one kernel often share an output: by an offset argument, or by atomics.
+    if (a.writes && b.writes && name_of(earlier.work) && name_of(earlier.work) == name_of(later.work))
+      sureness = std::min(sureness, Sureness::kPossible);
     found_.push_back({.later = later.work,
                       .earlier = earlier.work,
                       .later_access = later.access,
                       .earlier_access = earlier.access,
                       .kind = a.allocation == b.allocation ? kind : Kind::kReallocated,
-                      .sureness = std::min(overlap_of(a, b), std::max(written(a), written(b)))});
+                      .sureness = sureness});
   }
 
   void pair_up(const Use& use) {
@@ -195,7 +206,7 @@ class Tracker {
   void look_for_repeat(WorkId id) {
     const std::optional<Ends> own = ends_of(id, Direction::kUpload);
     const WorkId original = own ? original_of(id, *own) : WorkId();
-    if (!own || !original || (last_hidden_ && last_hidden_ > original)) return;
+    if (!own || !original || original < unseen_before_) return;
     // The hash is of what the source held when the upload was issued.
     if (written_after(*own->source, original)) return;
     if (program_.trace->evidence.host_memory) {
@@ -221,7 +232,8 @@ class Tracker {
   Successors successors_;
   std::set<WorkId> changed_;  // copies whose destination was written again
   std::map<LabelId, WorkId> last_uploads_;
-  WorkId last_hidden_;
+  // Hidden work or a host function may have changed any memory since the work before this.
+  WorkId unseen_before_{0};
   // The host has waited or paused since it issued the work before this, and so could change its
   // buffers.
   WorkId free_until_{0};

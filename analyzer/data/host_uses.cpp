@@ -97,7 +97,7 @@ class Finder {
       for (const WorkId work : call.work()) {
         for (const AccessId access : data_.accesses.of(work)) {
           const Access& touched = data_.accesses[access];
-          if (!call.label || !touched.on_host || (!touched.writes && touched.bytes == 0)) continue;
+          if (!call.label || !touched.on_host) continue;
           const HostUse use{{}, {}, work, access, Sureness::kPossible, !touched.writes};
           if (touched.writes) downloads.push_back(use);
           // The driver has read a pageable source when the call returns.
@@ -227,23 +227,29 @@ class Finder {
     program_.host_uses.push_back(use);
   }
 
-  // True if the next upload from there came before this one was known to have ended.
+  // True if the next upload from there had new bytes, and came before this one was known to be over.
   bool add_if_unguarded(HostUse use) {
     const HostCallId reuse = reusing_call(use.work);
-    if (!reuse || (use.after && use.after < reuse)) return false;
+    if (!reuse || (use.after && use.after < reuse) || has_host_functions_ ||
+        have_same_bytes(program_, use.work, successor(use.work)) != false)
+      return false;
     use.after = program_.calls[reuse].previous;
     use.sureness = Sureness::kCertain;
-    if (use.after && !has_host_functions_ &&
-        have_same_bytes(program_, use.work, successor(use.work)) == false)
-      data_.unguarded.push_back(use);
+    if (use.after) data_.unguarded.push_back(use);
     return true;
   }
 
   void add_refill(HostUse use) {
+    // Nothing shows when the host changes what a kernel reads.
+    if (data_.accesses[use.access].bytes == 0) return program_.host_uses.push_back(use);
     if (add_if_unguarded(use)) return;
-    const HostCallId reuse = reusing_call(use.work);
+    WorkId next = successor(use.work);
+    for (int i = 0; next && program_.work[next].call <= use.earliest; ++i, next = successor(next)) {
+      if (i == kCallsAhead) return;  // a later upload stands for this one
+    }
+    const HostCallId reuse = next ? program_.work[next].call : HostCallId();
     if (reuse) {
-      const std::optional<bool> same = have_same_bytes(program_, use.work, successor(use.work));
+      const std::optional<bool> same = have_same_bytes(program_, use.work, next);
       if (same == true) return;
       use.sureness = same ? Sureness::kCertain : Sureness::kLikely;
     } else if (use.earliest != program_.work[use.work].call) {

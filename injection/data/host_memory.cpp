@@ -204,6 +204,7 @@ void HostMemory::issued(const Issue& issue, ThreadLog& log) {
   const std::scoped_lock lock(mutex_);
   const bool one_copy = issue.operands.size() == 2;
   for (const OperandRow& operand : issue.operands) {
+    if (operand.address == 0) continue;
     const std::optional<AllocationRow> allocation = memory_.find(operand.address);
     // Reading managed memory would move its pages.
     if (allocation && allocation->memory != MemoryKind::kPinned) continue;

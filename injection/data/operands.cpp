@@ -13,6 +13,9 @@ namespace {
 // Bounds a thread's memory where addresses never repeat. A set that is forgotten gets a new number.
 constexpr std::size_t kMostRemembered = 1 << 16;
 constexpr std::size_t kWord = sizeof(std::uint64_t);
+// Static memory can be registered below this, where a word is more likely to be a count.
+constexpr std::uint64_t kLowestAddress = std::uint64_t{1} << 32;
+constexpr std::uint64_t kHighestAddress = std::uint64_t{1} << 56;
 
 // Some libraries pass all arguments in one buffer, through a list of keys and values.
 std::span<const char> packed_arguments(void** extra) {
@@ -74,9 +77,12 @@ bool Operands::scan(const KernelArguments& arguments, const char* name, OperandC
     for (std::size_t at = 0; at + kWord <= size; at += kWord) {
       std::uint64_t word = 0;
       std::memcpy(&word, bytes + at, kWord);
-      if (!memory_.may_hold(word)) continue;
+      const bool held = memory_.may_hold(word);
+      const bool high = word >= kLowestAddress && word < kHighestAddress;
+      // Of an argument that is only perhaps a pointer, no more than that is kept.
+      if (size == kWord ? !held && !high : !held || !high) continue;
       cache.rows.push_back({.role = size == kWord ? Role::kArgument : Role::kMember,
-                            .address = static_cast<Int>(word),
+                            .address = held && high ? static_cast<Int>(word) : 0,
                             .parameter = index,
                             .offset = static_cast<Int>(at)});
     }

@@ -54,6 +54,22 @@ TEST_F(Race, IsOnlyPossibleWhereNoPointerIsConst) {
   EXPECT_THAT(races(), ElementsAre(Sureness::kPossible));
 }
 
+TEST_F(Race, IsOnlyPossibleBetweenLaunchesOfOneKernelThatShareAnOutput) {
+  write(one);
+  write(other);
+  EXPECT_THAT(races(), ElementsAre(Sureness::kPossible));
+}
+
+TEST_F(Race, APageableSourceIsFreeOnceItsCallHasReturned) {
+  const Int pageable = run.buffer(4096, MemoryKind::kPageable);
+  GpuWork copy{.length = 5us, .bytes = 4096, .memory = MemoryKind::kPageable, .reads = {pageable}, .writes = {input}};
+  host.copy(one, Direction::kUpload, copy);
+  copy.reads = {output};
+  copy.writes = {pageable};
+  host.copy(other, Direction::kDownload, copy);
+  EXPECT_THAT(races(), IsEmpty());
+}
+
 TEST_F(Race, NeedsAWriter) {
   read(one);
   host.launch(other, {.length = 1ms, .reads = {shared}, .writes = {input}});

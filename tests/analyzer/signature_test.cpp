@@ -31,6 +31,7 @@ TEST(Signature, CommasAndBracketsOfTemplatesAndLambdasPartNothing) {
 
 TEST(Signature, PointersToPointersAndToStructsLeadFurther) {
   EXPECT_EQ(letters("walk(float**, Node const*, float* const*, float4 const*)"), "WRRr");
+  EXPECT_EQ(letters("walk(unsigned char**, long long const**)"), "WW");
 }
 
 TEST(Signature, AViewOfConstIsARead) {

@@ -9,6 +9,7 @@ struct Uploads {
   Int new_every = 0;  // steps; without it there are no hashes
   bool kernel_writes = false;
   bool downloads = false;  // and waits
+  bool host_function = false;
 
   std::vector<Finding> findings() const {
     Scenario run;
@@ -22,6 +23,7 @@ struct Uploads {
     };
     for (Int step = 0; step < 40; ++step) {
       if (new_every > 0) host.sync();
+      if (host_function) host.call(CallKind::kHostFunction, 1us, {.stream = stream, .line = 4});
       host.copy(
           stream, Direction::kUpload,
           {.length = 1ms, .line = 5, .reads = {source}, .writes = {table}, .hash = hash(step)});
@@ -54,6 +56,10 @@ TEST(RedundantCopy, NewBytesAreNone) { EXPECT_THAT(Uploads{.new_every = 1}.findi
 
 TEST(RedundantCopy, NorIsResettingWhatAKernelChanged) {
   EXPECT_THAT((Uploads{.new_every = 100, .kernel_writes = true}.findings()), IsEmpty());
+}
+
+TEST(RedundantCopy, NorIsWhatAHostFunctionMayFillAfterItWasHashed) {
+  EXPECT_THAT((Uploads{.new_every = 100, .host_function = true}.findings()), IsEmpty());
 }
 
 TEST(RedundantCopy, ARoundTripBringsBackWhatTheGpuHas) {

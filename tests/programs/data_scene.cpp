@@ -81,4 +81,8 @@ void hand_over(long waits) {
     LAUNCH(gpu.blend, consumer, 1000, &shared, &output);  // <- reader
     check(cuCtxSynchronize());
   }
+  CUdeviceptr unknown = 0x5ec2e75ec2e7;
+  CUdeviceptr null = 0;
+  LAUNCH(gpu.blend, producer, 0, &unknown, &null);
+  check(cuCtxSynchronize());
 }

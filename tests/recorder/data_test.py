@@ -67,6 +67,12 @@ def test_a_read_by_a_system_call_is_a_touch_and_our_own_hashing_is_none(cuda, re
     assert query("SELECT sum(event = 'touched'), sum(event = 'early') FROM watches") == [touches]
 
 
+def test_of_a_pointer_to_unknown_memory_only_the_place_is_kept(cuda):
+    record(SCENES, "hand-over", 1)
+    assert query("SELECT address, parameter FROM operands"
+                 " WHERE operands = (SELECT max(operands) FROM calls)") == [(0, 1)]
+
+
 def test_a_missing_wait_is_a_race_at_both_lines(cuda):
     record(SCENES, "hand-over", 0)
     done = streamcheck("check", "--fail-on", "race", "--format", "json", status=1)
