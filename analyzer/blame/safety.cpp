@@ -193,7 +193,8 @@ class Assessor {
       const HostCall& call = program_.calls[id];
       for (const WorkId work : call.work()) {
         const bool has_peers = trace.processes[trace.process_of(call.stream)].rank.has_value();
-        if ((has_peers || accesses_.sight(work) == Sight::kHidden) && !has(with[id], Change::kRemoved))
+        if ((has_peers || accesses_.sight(work) == Sight::kHidden) &&
+            !has(with[id], Change::kRemoved))
           in_flight[call.stream] = work;
       }
       if (call.wait == Wait::kNothing) continue;
@@ -238,7 +239,8 @@ class Assessor {
           doubt_reach(last_unseen[other]);
       }
       std::erase_if(others, [&](WorkId other) { return !is_parted(other, id); });
-      std::ranges::copy(others | std::views::take(kPartedKept), parted_from[parted_from.add({})].begin());
+      std::ranges::copy(others | std::views::take(kPartedKept),
+                        parted_from[parted_from.add({})].begin());
       if (others.empty()) continue;
       if (is_unseen(id)) doubt_reach(id);
       if (has_race)

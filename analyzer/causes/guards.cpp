@@ -37,7 +37,8 @@ void make_safe(const Case& found, Assessment& assessment, Advice& advice) {
   }
   if (assessment.safety == Safety::kNoConflictSeen) {
     advice.check =
-        "a recording cannot see what is shared through __device__ variables or textures, or with another process";
+        "a recording cannot see what is shared through __device__ variables or textures, or with "
+        "another process";
   } else if (assessment.safety == Safety::kNeeded && advice.doubt.pattern.empty()) {
     advice.check = "record the changed program with `run --data`, and run `check --fail-on race`";
   }

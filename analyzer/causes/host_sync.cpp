@@ -76,11 +76,13 @@ std::map<HostCallId, HostUse> results_read(const Model& model) {
     const HostCall& call = program.calls[id];
     const Operation* op = program.sole_op(call);
     if (!call.thread) continue;
-    if (op != nullptr && op->direction == Direction::kDownload && call.kind == CallKind::kCopyAsync &&
- (!model.data.known || model.data.accesses.sight(call.first_work) == Sight::kHidden))
+    if (op != nullptr && op->direction == Direction::kDownload &&
+        call.kind == CallKind::kCopyAsync &&
+        (!model.data.known || model.data.accesses.sight(call.first_work) == Sight::kHidden))
       downloads[call.thread] = call.first_work;
     if (call.stall == Reason::kSync && downloads[call.thread])
-      results.try_emplace(id, HostUse{.after = id, .work = std::exchange(downloads[call.thread], {})});
+      results.try_emplace(id,
+                          HostUse{.after = id, .work = std::exchange(downloads[call.thread], {})});
   }
   return results;
 }

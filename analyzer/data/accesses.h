@@ -35,9 +35,9 @@ struct Access {
 
 // How well the accesses of a piece of work are known, the worst first.
 enum class Sight : std::uint8_t {
-  kHidden,  // it has others, which the recording lacks
-  kSlices,  // it writes a slice whose ends no copy bears out
-  kPart,     // it uses another part of an allocation, such as a tensor, and may reach beyond that
+  kHidden,    // it has others, which the recording lacks
+  kSlices,    // it writes a slice whose ends no copy bears out
+  kPart,      // it uses another part of an allocation, such as a tensor, and may reach beyond that
   kUnsigned,  // it has no signature to say whether its pointers lead to others
   kWhole,
 };

@@ -47,8 +47,8 @@ Data follow_data(Program& program, const Window& window, const Resources& resour
     // The driver has read a pageable source when the call returns.
     const Access& first = data.accesses[hazard.earlier_access];
     const bool staged = first.on_host && !first.writes && !first.allocation;
-    return !hazard.ordered &&
-           (staged || clears[program.op(hazard.earlier).stream] || is_cut_off(hazard.earlier, hazard.later));
+    return !hazard.ordered && (staged || clears[program.op(hazard.earlier).stream] ||
+                               is_cut_off(hazard.earlier, hazard.later));
   });
   find_host_uses(program, window, order, successors, data);
   std::erase_if(data.unguarded, [&](const HostUse& use) {

@@ -100,7 +100,8 @@ class Tracker {
     };
     Sureness sureness = std::min(overlap_of(a, b), std::max(written(a), written(b)));
     // Launches of one kernel often share an output: by an offset argument, or by atomics.
-    if (a.writes && b.writes && name_of(earlier.work) && name_of(earlier.work) == name_of(later.work))
+    if (a.writes && b.writes && name_of(earlier.work) &&
+        name_of(earlier.work) == name_of(later.work))
       sureness = std::min(sureness, Sureness::kPossible);
     found_.push_back({.later = later.work,
                       .earlier = earlier.work,

@@ -227,7 +227,8 @@ class Finder {
     program_.host_uses.push_back(use);
   }
 
-  // True if the next upload from there had new bytes, and came before this one was known to be over.
+  // True if the next upload from there had new bytes, and came before this one was known to be
+  // over.
   bool add_if_unguarded(HostUse use) {
     const HostCallId reuse = reusing_call(use.work);
     if (!reuse || (use.after && use.after < reuse) || has_host_functions_ ||

@@ -44,7 +44,8 @@ Parameter parameter_of(std::string_view written) {
   std::string_view type = without_qualifiers(written);
   if (type.ends_with('*')) {
     type.remove_suffix(1);
-    return {true, is_const(type), type.find('*') != std::string_view::npos || !is_number(without_qualifiers(type))};
+    return {true, is_const(type),
+            type.find('*') != std::string_view::npos || !is_number(without_qualifiers(type))};
   }
   // Only a template of one type says that of all its pointers.
   const std::size_t open = type.find('<');

@@ -62,7 +62,11 @@ TEST_F(Race, IsOnlyPossibleBetweenLaunchesOfOneKernelThatShareAnOutput) {
 
 TEST_F(Race, APageableSourceIsFreeOnceItsCallHasReturned) {
   const Int pageable = run.buffer(4096, MemoryKind::kPageable);
-  GpuWork copy{.length = 5us, .bytes = 4096, .memory = MemoryKind::kPageable, .reads = {pageable}, .writes = {input}};
+  GpuWork copy{.length = 5us,
+               .bytes = 4096,
+               .memory = MemoryKind::kPageable,
+               .reads = {pageable},
+               .writes = {input}};
   host.copy(one, Direction::kUpload, copy);
   copy.reads = {output};
   copy.writes = {pageable};

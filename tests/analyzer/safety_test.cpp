@@ -21,8 +21,10 @@ class DroppingASync : public testing::Test {
     }
     return "no finding";
   }
-  void compute(Int stream, std::vector<Int> reads, Int writes, const std::string& name = "compute") {
-    host.launch(stream, {.length = 1ms, .name = name, .reads = std::move(reads), .writes = {writes}});
+  void compute(Int stream, std::vector<Int> reads, Int writes,
+               const std::string& name = "compute") {
+    host.launch(stream,
+                {.length = 1ms, .name = name, .reads = std::move(reads), .writes = {writes}});
   }
 
   Scenario run;
@@ -48,7 +50,8 @@ TEST_F(DroppingASync, AfterADownloadWithNoAddresses) {
 }
 
 TEST_F(DroppingASync, AfterAKernelThatReadsTheHostsMemory) {
-  EXPECT_THAT(safety([&](Int) { compute(one, {pinned}, output); }), HasSubstr("the host may reuse"));
+  EXPECT_THAT(safety([&](Int) { compute(one, {pinned}, output); }),
+              HasSubstr("the host may reuse"));
 }
 
 TEST_F(DroppingASync, AfterAKernelWithAPointerToUnknownMemory) {
@@ -59,8 +62,12 @@ TEST_F(DroppingASync, AfterTwoUploadsOfOneBuffer) {
   EXPECT_THAT(safety([&](Int step) {
                 for (const auto& [stream, to] : {std::pair(one, input), std::pair(other, spare)}) {
                   host.copy(stream, Direction::kUpload,
-                            {.length = 500us, .line = stream, .blocking = stream == other,
-                             .reads = {pinned}, .writes = {to}, .hash = step});
+                            {.length = 500us,
+                             .line = stream,
+                             .blocking = stream == other,
+                             .reads = {pinned},
+                             .writes = {to},
+                             .hash = step});
                 }
                 compute(one, {input}, output);
               }),
@@ -74,7 +81,8 @@ TEST_F(DroppingASync, InARank) {
 
 TEST_F(DroppingASync, BeforeAKernelThatMayReachBelowItsPointer) {
   EXPECT_THAT(safety([&](Int step) {
-                step % 2 == 0 ? compute(one, {input}, spare) : compute(other, {input + 4096}, output);
+                step % 2 == 0 ? compute(one, {input}, spare)
+                              : compute(other, {input + 4096}, output);
               }),
               HasSubstr("uses a part of an allocation"));
 }
