@@ -89,8 +89,8 @@ TEST_F(DroppingASync, BeforeAKernelThatMayReachBelowItsPointer) {
 
 TEST_F(DroppingASync, BeforeSuchAKernelThatComesSecondInItsStream) {
   EXPECT_THAT(safety([&](Int step) {
-                compute(step == 0 ? one : other, {}, step == 0 ? spare : output);
-                if (step == 1) compute(other, {input + 4096}, output);
+                compute(step == 9 ? one : other, {}, step == 9 ? spare : output);
+                if (step == 10) compute(other, {input + 4096}, output);
               }),
               HasSubstr("uses a part of an allocation"));
 }
