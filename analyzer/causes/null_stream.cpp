@@ -81,6 +81,10 @@ Advice advise(const Case& found) {
   }
   const WorkId held = most_delayed(found, Reason::kBarrier);
   const bool belongs = found.assessment->needs(Guard::kEvent) && each_belongs_to_a_stream(found);
+  std::string_view fix = "issue it on a stream of its own, made once with cudaStreamCreate";
+  if (belongs) fix = "issue it on the stream whose data it uses";
+  if (found.assessment->safety == Safety::kUnknown)
+    fix = "issue it on the stream whose data it uses, or on one of its own if it shares none";
   const bool launches = found.call().kind == CallKind::kLaunch;
   return {
       .headline = {"{} on the default stream held back {}",
@@ -91,9 +95,7 @@ Advice advise(const Case& found) {
                         : Remark{"{} went to the default stream, which waits for every blocking "
                                  "stream and holds them all back.",
                                  {call_fact(model, found.worst)}}},
-      .fix = fix_text(found, Remedy::kLeaveDefaultStream,
-                      belongs ? "issue it on the stream whose data it uses"
-                              : "issue it on a stream of its own, made once with cudaStreamCreate"),
+      .fix = fix_text(found, Remedy::kLeaveDefaultStream, fix),
       .check = "nothing may rely on the default stream to order this work",
       .caveat =
           "cudaStreamNonBlocking on the others gains as much, but also ends their order with all "
