@@ -251,7 +251,7 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
 CUresult cuModuleGetFunction(CUfunction* hfunc, CUmodule hmod, const char* name) {
   const std::scoped_lock lock(gpu().mutex);
   *hfunc = &gpu().functions.emplace_back(CUfunc_st{name});
-  const std::string_view ptx = hmod->ptx;
+  const std::string_view ptx = hmod != nullptr ? hmod->ptx : std::string_view();
   const std::size_t entry = ptx.find(std::string(name) + "(");
   constexpr std::string_view kParameter = ".param .u";
   for (std::size_t at = ptx.find(kParameter, entry); at < ptx.find(')', entry);
