@@ -212,6 +212,19 @@ struct Calibration {
   // first.
   Int urgent_work = 4;
 
+  // Samples.
+
+  // A shorter stretch has too few samples of its own, and is judged with its line's other short
+  // ones.
+  Ns sampled_stretch = 4 * kMillisecond;
+  // A smaller part of a stretch is within the error of sampling.
+  double sampled_share = 0.1;
+  // A function with more of the time is not the answer but where it lies, so its callees are
+  // listed.
+  double enclosing_share = 0.8;
+  // Workers that are busy for less of a wait are not what it waits for.
+  double busy_worker = 0.25;
+
   // The verdict. These are shares of the run.
 
   // A smaller gain is within the error of the replay.

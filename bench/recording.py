@@ -66,10 +66,6 @@ def sleeping(folder: Path, runs: int) -> None:
         print_row([mode, f"{median:.1f}", f"{median / statistics.median(times['untraced']):.3f}"])
 
 
-def with_addresses(on: int, command: Command, trace: Path) -> Command:
-    return ["env", f"STREAMCHECK_ADDRESSES={on}", *recorded(command, trace)]
-
-
 def steps_in_turns(commands: list[Command], rounds: int) -> list[float]:
     """The best time of each. They stay alive, so that a slow minute does not hit one alone."""
     with ExitStack() as stack:
@@ -86,22 +82,27 @@ def steps_in_turns(commands: list[Command], rounds: int) -> list[float]:
     return [min(column) for column in zip(*times)]
 
 
-def addresses(folder: Path, runs: int) -> None:
-    """What recording the addresses adds. Runs with and without them take turns."""
-    def print_medians(name: str, alternating: list[float]) -> None:
-        without, with_them = (statistics.median(alternating[on::2]) for on in (0, 1))
-        print_row([name, f"{without:.3f}", f"{with_them:.3f}", f"{with_them - without:.3f}",
-                   f"{with_them / without:.3f}"])
+def additions(parts: list[str], folder: Path, runs: int) -> None:
+    """What addresses and samples add. Runs without each, and with both, take turns."""
+    ways = [[f"STREAMCHECK_{part.upper()}=0"] for part in parts] + [[]]
 
-    print_header(["Workload", "without addresses", "with them", "added", "ratio"])
+    def commands(command: Command) -> list[Command]:
+        return [["env", *way, *recorded(command, folder / f"{i}.sqlite")]
+                for i, way in enumerate(ways * runs)]
+
+    def print_medians(name: str, alternating: list[float]) -> None:
+        *without, whole = (statistics.median(alternating[i::len(ways)]) for i in range(len(ways)))
+        for part, time_without in zip(parts, without):
+            print_row([name, part, f"{time_without:.3f}", f"{whole:.3f}",
+                       f"{whole - time_without:.3f}", f"{whole / time_without:.3f}"])
+
+    print_header(["Workload", "Part", "without it", "with it", "added", "ratio"])
     launches = 200_000
-    pointers: Command = [BENCH / "workloads", "pointers", str(launches)]
     print_medians("A launch with three pointers, us", [
-        figure("work took", output_of(with_addresses(i % 2, pointers, folder / "trace.sqlite")))
-        * 1e3 / launches for i in range(2 * runs)])
-    print_medians("A launch-bound PyTorch step, ms", steps_in_turns(
-        [with_addresses(i % 2, [*WORKLOADS["torch"], "--turns"], folder / f"{i}.sqlite")
-         for i in range(2 * runs)], rounds=5))
+        figure("work took", output_of(command)) * 1e3 / launches
+        for command in commands([BENCH / "workloads", "pointers", str(launches)])])
+    print_medians("A launch-bound PyTorch step, ms",
+                  steps_in_turns(commands([*WORKLOADS["torch"], "--turns"]), rounds=5))
 
 
 def estimates(folder: Path, runs: int) -> None:
@@ -141,18 +142,19 @@ def long_runs(folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*",
-                        help=f"of {', '.join(WORKLOADS)}, sleeping, addresses, estimates, long")
+                        help=f"of {', '.join(WORKLOADS)}, sleeping, addresses, samples, "
+                             "estimates, long")
     parser.add_argument("--nsys", default="nsys")
     parser.add_argument("--runs", type=int, default=5)
     options = parser.parse_args()
-    parts = options.parts or [*WORKLOADS, "sleeping", "addresses", "estimates", "long"]
+    parts = options.parts or [*WORKLOADS, "sleeping", "addresses", "samples", "estimates", "long"]
     with tempfile.TemporaryDirectory() as folder:
         if workloads := [part for part in parts if part in WORKLOADS]:
             compare(workloads, Path(folder), options.nsys, options.runs)
         if "sleeping" in parts:
             sleeping(Path(folder), options.runs)
-        if "addresses" in parts:
-            addresses(Path(folder), options.runs)
+        if added := [part for part in ("addresses", "samples") if part in parts]:
+            additions(added, Path(folder), options.runs)
         if "estimates" in parts:
             estimates(Path(folder), options.runs)
         if "long" in parts:

@@ -11,6 +11,7 @@ Library cupy() {
   return {.name = "CuPy",
           .is_framework = true,
           .paths = {"/cupy/", "/cupy_backends/"},
+          .marks = {{Chore::kCompiling, "/cupy/cuda/compiler.py"}},
           .fixes = {{{kPinUpload, kNone}, kPin},
                     {{kPinDownload, kNone}, kPin},
                     {{kDropSync, kNone},

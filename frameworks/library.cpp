@@ -10,6 +10,9 @@ Library cupy();
 Library numba();
 Library jax();
 Library nccl();
+Library mpi();
+Library python();
+Library native_runtimes();
 Library thrust();
 Library cublas();
 Library cudnn();
@@ -25,7 +28,11 @@ std::span<const Library> known_libraries() {
       cupy(),
       numba(),
       jax(),
-      {.name = "Triton", .paths = {"/triton/"}, .generated_paths = {"/.triton/"}},
+      {.name = "Triton",
+       .paths = {"/triton/"},
+       .generated_paths = {"/.triton/"},
+       .marks = {{Chore::kCompiling, "/triton/compiler/"},
+                 {Chore::kCompiling, "/triton/runtime/autotuner.py", "_bench"}}},
       cublas(),
       cudnn(),
       cufft(),
@@ -33,6 +40,9 @@ std::span<const Library> known_libraries() {
       cusolver(),
       cusparse(),
       nccl(),
+      mpi(),
+      python(),
+      native_runtimes(),
       {.name = "SGLang", .step_ranges = {"step["}},
       {.name = "vLLM", .step_ranges = {"execute_"}},
       thrust(),
@@ -63,11 +73,16 @@ bool is_backward_operator(std::string_view name) {
   });
 }
 
-bool is_loader_range(std::string_view name) {
-  return std::ranges::any_of(known_libraries(), [&](const Library& library) {
-    return !library.loader_range.empty() &&
-           name.find(library.loader_range) != std::string_view::npos;
-  });
+Chore chore_of(std::string_view path, std::string_view function) {
+  Chore chore = Chore::kOther;
+  for (const Library& library : known_libraries()) {
+    for (const Library::Mark& mark : library.marks) {
+      if (path.find(mark.path) != std::string_view::npos &&
+          function.find(mark.function) != std::string_view::npos)
+        chore = std::min(chore, mark.chore);
+    }
+  }
+  return chore;
 }
 
 std::span<const char* const> rank_variables() {

@@ -27,13 +27,38 @@ enum class Remedy : std::uint8_t {
   kLeaveDefaultStream,
   kCopyOnSideStream,
   kUseGraphs,
-  kLoadDataFaster,
+  kLoadInWorkers,
+  kKeepWorkers,
+  kCheckpointAside,
+  kCompileOnce,
   kRaisePriority,
   kPackCopies,
   kBranchOnSideStreams,
   kOrderStreams,
   kSecondHostBuffer,
 };
+
+// What host time is spent on. Where a stack shows several, the earliest counts.
+enum class Chore : std::uint8_t {
+  kLoading,  // a data loader makes a batch in this thread
+  kLoaderStart,
+  kLoaderWait,
+  kCompiling,
+  kCheckpoint,
+  kMpi,
+  kLogging,
+  kFileIo,
+  kBackward,  // it waits for a backward pass
+  // These show in a thread's state.
+  kGc,
+  kNoCore,
+  kSleep,
+  kLock,  // one whose holder is known
+  kOther,
+};
+constexpr bool is_loader(Chore chore) { return chore <= Chore::kLoaderWait; }
+// All ways of waiting for a loader are one matter.
+constexpr Chore family_of(Chore chore) { return is_loader(chore) ? Chore::kLoading : chore; }
 
 struct Library {
   using Texts = std::vector<std::string_view>;
@@ -59,8 +84,15 @@ struct Library {
   // How the names of the ranges begin with which it marks each step. The first that is found
   // counts.
   Texts step_ranges{};
-  // Part of the name of the range in which it waits for its data loader.
-  std::string_view loader_range{};
+  // A frame, an operator or a range shows a chore if its path and its name have these parts.
+  struct Mark {
+    Chore chore;
+    std::string_view path{};
+    std::string_view function{};
+  };
+  std::vector<Mark> marks{};
+  // Its own threads wait for the GPU, and the user's thread for those, with no CUDA call.
+  bool waits_without_cuda = false;
   // How the names of its communication kernels begin.
   Texts communication_kernels{};
   // For kernels that take their pointers in a struct: a part of the name, and a letter for each
@@ -87,7 +119,9 @@ bool is_communication_kernel(std::string_view name);
 // Empty if no library says.
 std::string_view operand_letters(std::string_view kernel);
 bool is_backward_operator(std::string_view name);
-bool is_loader_range(std::string_view name);
+Chore chore_of(std::string_view path, std::string_view function);
+// Of the standard library or a well-known package, by the part of a path after `sys.path`.
+bool is_common_python(std::string_view relative_path);
 
 // The variables in which launchers give a process its rank, the most specific first.
 std::span<const char* const> rank_variables();

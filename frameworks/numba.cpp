@@ -8,6 +8,7 @@ Library numba() {
   return {.name = "Numba",
           .is_framework = true,
           .paths = {"/numba/", "/numba_cuda/"},
+          .marks = {{Chore::kCompiling, "/numba", "compile"}},
           .fixes = {{{Remedy::kPinUpload, Idiom::kNone}, kPin},
                     {{Remedy::kPinDownload, Idiom::kNone}, kPin}}};
 }

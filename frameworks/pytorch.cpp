@@ -17,7 +17,18 @@ Library pytorch() {
       .backward_thread = "torch::autograd::Engine::thread_main",
       .backward_operator = "autograd::engine::evaluate_function",
       .step_ranges = {"ProfilerStep"},
-      .loader_range = "DataLoader",
+      .marks = {{Chore::kLoading, "/torch/utils/data/_utils/fetch.py"},
+                {Chore::kLoading, "", "_SingleProcessDataLoaderIter"},
+                {Chore::kLoaderStart, "/torch/utils/data/dataloader.py", "_get_iterator"},
+                {Chore::kLoaderStart, "/torch/utils/data/dataloader.py", "_shutdown_workers"},
+                {Chore::kLoaderWait, "/torch/utils/data/dataloader.py"},
+                {Chore::kLoaderWait, "", "DataLoader"},
+                {Chore::kCompiling, "/torch/_dynamo/convert_frame.py"},
+                {Chore::kCompiling, "/torch/_inductor/compile_fx.py", "compile_fx"},
+                {Chore::kCheckpoint, "/torch/serialization.py", "save"},
+                {Chore::kCheckpoint, "/torch/distributed/checkpoint/", "save"},
+                {Chore::kBackward, "/torch/autograd/", "backward"},
+                {Chore::kBackward, "/torch/autograd/__init__.py", "grad"}},
       .kernel_operands = {{"at::native::vectorized_elementwise_kernel<", "wr"},
                           {"at::native::unrolled_elementwise_kernel<", "wr"},
                           {"at::native::elementwise_kernel<", "wr"},
@@ -77,9 +88,17 @@ Library pytorch() {
           {{kUseGraphs, kNone},
            "use CUDA graphs: torch.compile(mode=\"reduce-overhead\") or torch.cuda.graph; or "
            "a larger batch"},
-          {{kLoadDataFaster, kNone},
-           "the program was waiting for its DataLoader: raise num_workers, set "
-           "persistent_workers=True, or make each sample cheaper"}}};
+          {{kLoadInWorkers, kNone},
+           "give the DataLoader num_workers={}, pin_memory=True and persistent_workers=True"},
+          {{kKeepWorkers, kNone},
+           "the DataLoader starts its workers anew each time: set persistent_workers=True, and "
+           "make it only once"},
+          {{kCheckpointAside, kNone},
+           "use torch.distributed.checkpoint.async_save; or copy the state to the CPU, and call "
+           "torch.save on that copy in another thread"},
+          {{kCompileOnce, kNone},
+           "run with TORCH_LOGS=recompiles to see why it compiles again. Pad sizes to a few fixed "
+           "ones, or mark them with torch._dynamo.mark_dynamic"}}};
 }
 
 }  // namespace streamcheck

@@ -90,13 +90,18 @@ void Recorder::start() {
   start_activity(cupti_, late_, /*with_calls=*/unprepared_);
   flushing_ = true;
   keep_nvtx_ranges(true);
-  if (host_calls_) host_calls_->listen(true);
+  if (!host_calls_) return;
+  host_calls_->listen(true);
+  if (environment_variable(kSamplesVariable) == "0") return;
+  if (!sampler_) sampler_.emplace(host_calls_->stacks());
+  sampler_->start();
 }
 
 void Recorder::stop() {
   if (!problem_.empty()) return;
   file()->close_early();
   if (host_calls_) host_calls_->listen(false);
+  if (sampler_) sampler_->stop();
   stop_activity(cupti_, /*with_calls=*/unprepared_);
   ThreadLog::current()->add(SettingRow{.name = kCaptureEnd, .value = "early"});
 }
@@ -130,7 +135,10 @@ bool Recorder::drain() {
   return flushed;
 }
 
-void Recorder::finish_gpu_work() { save(!flush_thread_ || flush_thread_->finish(kFlushDeadline)); }
+void Recorder::finish_gpu_work() {
+  if (sampler_) sampler_->stop();
+  save(!flush_thread_ || flush_thread_->finish(kFlushDeadline));
+}
 
 void Recorder::finish() {
   if (write_thread_) write_thread_->finish(kFlushDeadline);

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "injection/output/trace_file.h"
+#include "injection/samples/sampler.h"
 #include "injection/support/worker.h"
 
 namespace streamcheck::injection {
@@ -53,6 +54,7 @@ class Recorder {
   Cupti cupti_;
   std::string problem_;
   std::optional<HostCalls> host_calls_;
+  std::optional<Sampler> sampler_;
   std::atomic<bool> flushing_{false};
   std::atomic<bool> flush_failed_{false};
   std::atomic<Stage> stage_{Stage::kRunning};

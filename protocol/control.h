@@ -25,6 +25,7 @@ inline constexpr const char* kCaptureRangeVariable = "STREAMCHECK_CAPTURE_RANGE"
 inline constexpr const char* kNvtxCaptureVariable = "STREAMCHECK_NVTX_CAPTURE";
 inline constexpr const char* kMaxSizeVariable = "STREAMCHECK_MAX_SIZE";
 inline constexpr const char* kMigrationsVariable = "STREAMCHECK_MIGRATIONS";
+inline constexpr const char* kSamplesVariable = "STREAMCHECK_SAMPLES";      // "0" leaves them out
 inline constexpr const char* kAddressesVariable = "STREAMCHECK_ADDRESSES";  // "0" leaves them out
 inline constexpr const char* kDataVariable = "STREAMCHECK_DATA";
 

@@ -1,8 +1,10 @@
 import functools
 import os
+import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -64,3 +66,16 @@ def cuda(request):
     if request.param == "stand-in":
         request.getfixturevalue("stand_in")
     return request.param
+
+
+@pytest.fixture(params=["3.10", "3.11", "3.12", "3.13", "3.14"])
+def python(request):
+    """Each CPython that the recorder reads. scripts/install-pythons fetches them."""
+    folder = os.environ.get("STREAMCHECK_PYTHONS")
+    if folder:
+        return Path(folder) / request.param / "bin/python"
+    found = shutil.which(f"python{request.param}")
+    # A version manager's shim may be there without the version.
+    if not found or harness.execute(found, "-V", status=None).returncode != 0:
+        pytest.skip(f"no Python {request.param}")
+    return found

@@ -33,9 +33,9 @@ def needs(module):
     return pytest.mark.skipif(importlib.util.find_spec(module) is None, reason=f"no {module}")
 
 
-def execute(*command, status=0, **options):
+def execute(*command, status=0, timeout=DEADLINE, **options):
     done = subprocess.run([str(word) for word in command], capture_output=True, text=True,
-                          timeout=DEADLINE, **options)
+                          timeout=timeout, **options)
     assert "Sanitizer" not in done.stderr, done.stderr
     assert status is None or done.returncode == status, done.stdout + done.stderr
     return done

@@ -67,6 +67,16 @@ struct Remark {
   std::vector<Operand> operands{};
 };
 
+// A part of what a thread did while the GPU waited.
+struct HostShare {
+  SourceLine code{};
+  std::string module{};
+  HostState state{};
+  double share = 0;
+  // The functions from the user's line down to this one. Empty for the line itself.
+  std::vector<std::string> stack{};
+};
+
 using Fact = std::variant<HeldWork, HeldThread, Remark>;
 
 StreamFact stream_fact(const Trace& trace, StreamId id);

@@ -7,7 +7,8 @@ namespace streamcheck {
 extern const Cause kNullStreamUse, kPageableMemory, kBlockingCopy, kAllocInLoop, kPinningInLoop,
     kPoolRelease, kHostSync, kEventWait, kSingleStream, kShortKernels, kLazyLoading, kStackGrowth,
     kSharedConnection, kLaunchQueueFull, kHostCallback, kLaunchBlocking, kSlowCall, kHostWork,
-    kStreamPriority, kNoFreeSm, kFragmentedCopy, kGraphRebuild, kManagedMemory, kRedundantCopy;
+    kStreamPriority, kNoFreeSm, kFragmentedCopy, kGraphRebuild, kManagedMemory, kRedundantCopy,
+    kHostLock;
 
 std::span<const Cause* const> all_causes() {
   // Of findings that gain the same, the earlier one here is listed first.
@@ -16,7 +17,7 @@ std::span<const Cause* const> all_causes() {
       &kPinningInLoop, &kPoolRelease,    &kHostSync,       &kEventWait,        &kSingleStream,
       &kShortKernels,  &kLazyLoading,    &kStackGrowth,    &kSharedConnection, &kLaunchQueueFull,
       &kHostCallback,  &kLaunchBlocking, &kStreamPriority, &kNoFreeSm,         &kFragmentedCopy,
-      &kGraphRebuild,  &kManagedMemory,  &kSlowCall,       &kHostWork,
+      &kGraphRebuild,  &kManagedMemory,  &kSlowCall,       &kHostLock,         &kHostWork,
   };
   return kAll;
 }

@@ -26,6 +26,10 @@ struct Suspect {
   // Set for a call that changes along with another suspect, and is not counted or shown itself.
   HostCallId part_of{};
   SiteId site{};  // set if the line to change is not that of the call
+  // Suspects of different chores have different fixes, and are priced apart. One call can be both.
+  Chore chore = Chore::kOther;
+
+  HostCallId shown() const { return part_of ? part_of : call; }
 };
 
 // A finding's suspects, for Cause::advise.
@@ -39,14 +43,20 @@ struct Case {
   const Assessment* assessment = nullptr;  // for a cause that removes an order
 
   const HostCall& call() const { return model.program.calls[worst]; }
-  const Edit& edit() const {
-    return std::ranges::lower_bound(suspects, worst, {}, &Suspect::call)->edit;
+  const Suspect& suspect() const {
+    return *std::ranges::lower_bound(suspects, worst, {}, &Suspect::call);
+  }
+  const Edit& edit() const { return suspect().edit; }
+  // Past the warm-up, if it is in a loop.
+  bool counts(const Suspect& one) const {
+    return loop == nullptr || !loop->is_steady(worst) || loop->is_steady(one.call);
   }
 };
 
 struct Advice {
   Remark headline{};  // stands alone
   std::vector<Fact> evidence{};
+  std::vector<HostShare> host{};  // where it is part of the answer
   std::string fix{};
   // What to make sure of first. Where the fix removes an order, this is for when its safety is not
   // known, and `caveat` is added in any case.

@@ -98,7 +98,7 @@ std::vector<Suspect> find(const Model& model) {
   }
   // The wait in the other direction hands the buffer back, and stays.
   std::ranges::copy_if(waits, std::back_inserter(late_records), [&](const Suspect& suspect) {
-    const HostCall& wait = program.calls[suspect.part_of ? suspect.part_of : suspect.call];
+    const HostCall& wait = program.calls[suspect.shown()];
     return !late_pairs.contains({program.calls[wait.other].stream, wait.stream});
   });
   std::ranges::sort(late_records, {}, &Suspect::call);

@@ -52,7 +52,7 @@ void narrow_wide_syncs(const Model& model, std::vector<Suspect>& suspects) {
     victims.insert(other);
   }
   std::erase_if(suspects, [&](const Suspect& suspect) {
-    const HostCall& call = program.calls[suspect.part_of ? suspect.part_of : suspect.call];
+    const HostCall& call = program.calls[suspect.shown()];
     return victims.contains(call.thread) && !wide.contains(call.label);
   });
   for (Suspect& suspect : suspects) {
@@ -80,6 +80,7 @@ std::map<HostCallId, HostUse> results_read(const Model& model) {
         call.kind == CallKind::kCopyAsync &&
         (!model.data.known || model.data.accesses.sight(call.first_work) == Sight::kHidden))
       downloads[call.thread] = call.first_work;
+    if (call.sampled && call.awaited) downloads[call.thread] = call.awaited;
     if (call.stall == Reason::kSync && downloads[call.thread])
       results.try_emplace(id,
                           HostUse{.after = id, .work = std::exchange(downloads[call.thread], {})});
@@ -110,9 +111,7 @@ void keep_results(const Model& model, std::vector<Suspect>& suspects) {
       if (use.binds() && copy->part_of == suspect.call) copy->edit = Change::kRemoved;
     }
   }
-  std::erase_if(suspects, [&](const Suspect& one) {
-    return stay.contains(one.part_of ? one.part_of : one.call);
-  });
+  std::erase_if(suspects, [&](const Suspect& one) { return stay.contains(one.shown()); });
 }
 
 std::vector<Suspect> find(const Model& model) {

@@ -113,9 +113,41 @@ WorkId most_delayed(const Case& found, Reason reason) {
   return worst;
 }
 
-Ns idle_time(const Model& model, const HostCall& call, Ns from, Ns to) {
-  const DeviceId device = call.context ? model.trace().contexts[call.context].device : DeviceId();
-  return device ? to - from - model.busy[device].within(from, to) : 0;
+std::vector<HostShare> host_of(const Case& found) {
+  // A long run's suspects are alike, and few calls lie between one and the next work.
+  constexpr std::size_t kMostSuspects = 100'000;
+  constexpr std::uint32_t kMostCalls = 64;
+  const Program& program = found.model.program;
+  Activity activity(found.model);
+  Table<ThreadId, std::uint32_t> reached(program.trace->threads.size());
+  for (const Suspect& suspect :
+       found.suspects.last(std::min(found.suspects.size(), kMostSuspects))) {
+    const HostCall& own = program.calls[suspect.call];
+    if (!own.thread || !found.counts(suspect)) continue;
+    const std::size_t end =
+        std::min<std::size_t>(suspect.call.value + kMostCalls, program.calls.size());
+    for (HostCallId id(std::max(suspect.call.value, reached[own.thread])); id.value < end;
+         ++id.value) {
+      if (program.calls[id].thread != own.thread) continue;
+      activity.add_idle(id);
+      reached[own.thread] = id.value + 1;
+      if (program.calls[id].work_count > 0 && program.calls[id].wait == Wait::kNothing) break;
+    }
+  }
+  return activity.shares();
+}
+
+std::string line_name(const Site& site) {
+  if (site.file.empty()) return site.function.empty() ? site.module : "`" + site.function + "`";
+  return fmt::format("{}:{}", site.file.substr(site.file.rfind('/') + 1), site.line);
+}
+
+Table<ThreadId, HostCallId> last_issues(const Program& program) {
+  Table<ThreadId, HostCallId> last(program.trace->threads.size());
+  for (const Work& work : program.work) {
+    if (const ThreadId thread = program.calls[work.call].thread) last[thread] = work.call;
+  }
+  return last;
 }
 
 Ns dispatch_limit(const Model& model, const HostCall& call) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "analyzer/blame/host_activity.h"
 #include "analyzer/causes/cause.h"
 #include "base/text.h"
 
@@ -50,11 +51,17 @@ void make_safe(const Case& found, Assessment& assessment, Advice& advice);
 // The work that waited longest for this reason, because of one of the case's calls; else none.
 WorkId most_delayed(const Case& found, Reason reason);
 
-// How long the call's GPU had nothing to do in [from, to).
-Ns idle_time(const Model& model, const HostCall& call, Ns from, Ns to);
-
 // The longest time before this call that is still the cost of making calls, and not other work.
 Ns dispatch_limit(const Model& model, const HostCall& call);
+
+// What the suspects' threads did while the GPU idled, up to the next work that each issued.
+std::vector<HostShare> host_of(const Case& found);
+
+// "train.py:50", or a function where there is no line.
+std::string line_name(const Site& site);
+
+// The last call of each thread that issues work. What comes after it delays none.
+Table<ThreadId, HostCallId> last_issues(const Program& program);
 
 // A download so small that its size is not why anyone waits for it: a loss, a count, a flag.
 bool is_readback(const Model& model, const Operation& copy);

@@ -182,6 +182,8 @@ Advice advise(const Case& found) {
       .headline = {"host-bound, {} a launch: the kernels are too short to keep the GPU busy",
                    {duration_text(found.cost / found.calls)}},
       .evidence = std::move(evidence),
+      .host =
+          program.samples[found.call().thread].empty() ? std::vector<HostShare>() : host_of(found),
       .fix = fix_text(
           found, Remedy::kUseGraphs,
           fmt::format(

@@ -16,7 +16,7 @@ namespace {
 constexpr std::size_t kSitesPriced = 4;
 
 const HostCall& anchor(const Model& model, const Suspect& suspect) {
-  return model.program.calls[suspect.part_of ? suspect.part_of : suspect.call];
+  return model.program.calls[suspect.shown()];
 }
 
 // Tells what recurs from what is paid once. In a loop of several steps, a line recurs if it has a
@@ -82,9 +82,8 @@ class Recurrences {
         loops.insert(id);
     }
     if (cause.recurrence == Recurrence::kInLoopsIfAny && !loops.empty()) {
-      std::erase_if(suspects, [&](const Suspect& suspect) {
-        return is_outside_loops(suspect.part_of ? suspect.part_of : suspect.call);
-      });
+      std::erase_if(suspects,
+                    [&](const Suspect& suspect) { return is_outside_loops(suspect.shown()); });
     }
     return {&cause, std::move(suspects), loops_.main && loops.empty(),
             loops.size() == 1 ? *loops.begin() : PhaseId()};
@@ -96,7 +95,7 @@ class Recurrences {
     if (cause.recurrence == kOnce || is_outside_loops(suspect.call)) return false;
     if (cause.recurrence == kOnlyInLoop) return true;
     if (loops_.one_of_many) return cause.recurrence != kIfInMostSteps;
-    const Place place = place_of(suspect.call);
+    const Place place = place_of(suspect);
     const auto found = places.find(place);
     if (found == places.end()) return false;
     const Occurrences& seen = found->second;
@@ -123,7 +122,7 @@ class Recurrences {
     for (const Suspect& suspect : suspects) {
       const Loop* loop = steps_around(suspect.call);
       if (suspect.part_of || (loop != nullptr && !loop->is_steady(suspect.call))) continue;
-      Occurrences& seen = places[place_of(suspect.call)];
+      Occurrences& seen = places[place_of(suspect)];
       const Int position =
           loop != nullptr ? loop->step_of(suspect.call)
                           : kernels_before_[model_.program.calls[suspect.call].first_work.value];
@@ -138,7 +137,10 @@ class Recurrences {
     return places;
   }
 
-  Place place_of(HostCallId id) const {
+  Place place_of(const Suspect& suspect) const {
+    const HostCallId id = suspect.call;
+    if (suspect.site && is_about_gap(suspect.edit.changes))
+      return {loops_.phase_of(id), suspect.site, {}, {}};
     const HostCall& call = model_.program.calls[id];
     const Operation* op = model_.program.sole_op(call);
     return {loops_.phase_of(id), model_.program.label(call).site, call.kind,
@@ -153,10 +155,8 @@ class Recurrences {
 // What a call waited for may be missing from the trace. No fix can be said to remove that.
 void drop_unseen_waits(const Model& model, std::vector<Suspect>& suspects) {
   std::erase_if(suspects, [&](const Suspect& suspect) {
-    const bool about_wait =
-        (suspect.edit.changes | Change::kOffThread) != (Change::kNoGap | Change::kOffThread);
-    return about_wait && (anchor(model, suspect).waited_unseen ||
-                          model.program.calls[suspect.call].waited_unseen);
+    return !is_about_gap(suspect.edit.changes) && (anchor(model, suspect).waited_unseen ||
+                                                   model.program.calls[suspect.call].waited_unseen);
   });
 }
 
@@ -172,7 +172,16 @@ std::vector<SharedCandidate> find_candidates(const Model& model, const Loops& lo
   parallel_for(causes.size(), [&](std::size_t i) {
     std::vector<Suspect> suspects = causes[i]->find(model);
     drop_unseen_waits(model, suspects);
-    sorted[i] = recurrences.sort(*causes[i], std::move(suspects));
+    while (!suspects.empty()) {
+      const auto differs = [chore = suspects[0].chore](const Suspect& one) {
+        return one.chore != chore;
+      };
+      std::vector<Suspect> others;
+      std::ranges::copy_if(suspects, std::back_inserter(others), differs);
+      std::erase_if(suspects, differs);
+      std::ranges::move(recurrences.sort(*causes[i], std::exchange(suspects, std::move(others))),
+                        std::back_inserter(sorted[i]));
+    }
   });
   std::vector<SharedCandidate> found;
   for (Candidate& candidate : sorted | std::views::join) {
@@ -187,7 +196,9 @@ std::vector<Candidate> split_by_site(const Model& model, const Candidate& whole)
   if (grouping == Grouping::kWhole) return {};
   using Key = std::tuple<std::string_view, std::string_view, Int, Int>;
   const auto key_of = [&](const Suspect& suspect) {
-    const Site* site = site_of(model, anchor(model, suspect));
+    const Site* site = suspect.site && is_about_gap(suspect.edit.changes)
+                           ? &model.trace().sites[suspect.site]
+                           : site_of(model, anchor(model, suspect));
     if (site == nullptr) return Key();
     const bool by_line = grouping == Grouping::kByLine;
     return Key(site->file, site->function, by_line ? site->line : 0, by_line ? site->offset : 0);
@@ -212,7 +223,8 @@ std::vector<Candidate> split_by_site(const Model& model, const Candidate& whole)
   const auto only_releases = [&](const Candidate& part) {
     return std::ranges::all_of(part.suspects, [&](const Suspect& suspect) {
       const CallKind kind = anchor(model, suspect).kind;
-      return kind == CallKind::kFree || kind == CallKind::kUnpin;
+      return (kind == CallKind::kFree || kind == CallKind::kUnpin) &&
+             !is_about_gap(suspect.edit.changes);
     });
   };
   if (std::ranges::any_of(parts, only_releases)) parts.clear();

@@ -70,7 +70,8 @@ struct Finding {
   HostCallId worst{};
   WorkId victim{};
   SharedCandidate fix{};
-  std::vector<SiteUse> sites{};  // the costliest first
+  std::vector<SiteUse> sites{};   // the costliest first
+  std::vector<HostShare> host{};  // what its threads did while the GPU waited
   // Where the findings of several traces are merged: how many have it, and, if the trace that the
   // report is about does not, the one that its figures are from.
   Int traces = 1;

@@ -12,15 +12,15 @@ namespace {
 // One line can reach CUDA in several ways, but to a reader it is one place.
 Table<SiteId, SiteId> sites_by_line(const Trace& trace) {
   using Text = std::string_view;
-  std::map<std::tuple<Text, Int, Text, Int, Text, bool>, SiteId> first;
+  std::map<std::tuple<Text, Int, Text, Int, Text, bool, SourceLine, SourceLine>, SiteId> first;
   Table<SiteId, SiteId> alike;
   for (const SiteId id : trace.sites.ids()) {
     const Site& site = trace.sites[id];
-    alike.add(
-        first
-            .try_emplace(
-                {site.file, site.line, site.function, site.offset, site.library, site.backward}, id)
-            .first->second);
+    alike.add(first
+                  .try_emplace({site.file, site.line, site.function, site.offset, site.library,
+                                site.backward, site.caller, site.forward},
+                               id)
+                  .first->second);
   }
   return alike;
 }
@@ -102,6 +102,7 @@ Finding describe(const Model& model, const Loops& loops, const Candidate& candid
   if (candidate.cause->removes_order)
     found.assessment = &finding.assessment.emplace(assess_among(model, candidate, listed));
   finding.advice = candidate.cause->advise(found);
+  finding.host = finding.advice.host.empty() ? host_of(found) : finding.advice.host;
   if (finding.assessment) make_safe(found, *finding.assessment, finding.advice);
   return finding;
 }

@@ -9,6 +9,7 @@ void Edits::add(HostCallId call, const Edit& edit) {
     targets_[call] = edit.target;
   if (has(edit.changes, Change::kWorkTakes)) work_lengths_[call] = edit.time;
   if (has(edit.changes, Change::kCostsMore)) prices_[call] += edit.time;
+  if (has(edit.changes, Change::kShorterGap)) savings_[call] += edit.time;
 }
 
 bool has_second_buffer(const Program& program, const Edits& edits, const Hazard& hazard) {

@@ -28,7 +28,8 @@ enum class Change : std::uint32_t {
   kAlternated = 1 << 12,     // a run of such calls is issued to its streams in turn
   kHighPriority = 1 << 13,   // its stream has a higher priority than any other
   kLeavesRoom = 1 << 14,     // its grid leaves some SMs to other kernels
-  // With kNoGap: that host time is work, which another thread can do a step ahead at best.
+  // With kNoGap or kShorterGap: that host time is work, which another thread can do a step ahead at
+  // best.
   kOffThread = 1 << 15,
   // With kRemoved: the thread may have been doing work of its own all through the call.
   kKeepsItsTime = 1 << 16,
@@ -36,11 +37,14 @@ enum class Change : std::uint32_t {
   kGraphBranched = 1 << 18,  // each node of its graph follows only the one before in its branch
   kSecondBuffer = 1 << 19,   // its work has a buffer that nothing is still reading
   kReadLater = 1 << 20,      // the host reads what it waited for only when that is long done
+  kNoHandoff = 1 << 21,   // its thread does not wait for others, and its gap is all of its silence
+  kGapMayStay = 1 << 22,  // with kShorterGap: the fix may gain nothing
   // These come with an operand: see Edit.
-  kWaitsForOneCall = 1 << 21,
-  kWorkTakes = 1 << 22,
-  kCostsMore = 1 << 23,
-  kOnStreamOf = 1 << 24,
+  kWaitsForOneCall = 1 << 23,
+  kWorkTakes = 1 << 24,
+  kCostsMore = 1 << 25,
+  kOnStreamOf = 1 << 26,
+  kShorterGap = 1 << 27,
 };
 
 constexpr Change operator|(Change a, Change b) {
@@ -56,7 +60,14 @@ constexpr bool has(Change changes, Change wanted) {
 inline constexpr Change kLoosening = Change::kRemoved | Change::kNoWait | Change::kNoBarrier |
                                      Change::kOwnStream | Change::kCopyStream | Change::kPinned |
                                      Change::kAsync | Change::kBranched | Change::kGraphBranched |
-                                     Change::kWaitsForOneCall;
+                                     Change::kWaitsForOneCall | Change::kNoHandoff;
+
+// Whether they change only the host's time before a call, and not the call.
+constexpr bool is_about_gap(Change changes) {
+  constexpr Change kAll = Change::kNoGap | Change::kShorterGap | Change::kOffThread |
+                          Change::kNoHandoff | Change::kGapMayStay;
+  return changes != Change::kNone && (changes | kAll) == kAll;
+}
 
 struct Edit {
   Change changes{};
@@ -71,13 +82,17 @@ struct Edit {
   static constexpr Edit wait_only_for(HostCallId earlier) {
     return {Change::kWaitsForOneCall, earlier};
   }
-  // With kAsync: on the stream of another call.
+  // An asynchronous call goes to the stream of another one.
   static constexpr Edit on_stream_of(HostCallId other, Change also) {
     return {also | Change::kOnStreamOf, other};
   }
   // Its one piece of work takes this long when it has its resource to itself.
   static constexpr Edit work_takes(Ns length, Change also = {}) {
     return {also | Change::kWorkTakes, {}, length};
+  }
+  // This much of the host's time before the call is gone.
+  static constexpr Edit saves(Ns time, Change also = {}) {
+    return {also | Change::kShorterGap, {}, time};
   }
   // The fix has a price of its own, which the thread pays before this call.
   static constexpr Edit costs_more(Ns price, Change also) {
@@ -102,6 +117,7 @@ class Edits {
   HostCallId target(HostCallId call) const { return targets_.at(call); }
   Ns work_length(HostCallId call) const { return work_lengths_.at(call); }
   Ns price(HostCallId call) const { return prices_.at(call); }
+  Ns saving(HostCallId call) const { return savings_.at(call); }
   bool any(Change wanted) const { return has(all_, wanted); }
 
  private:
@@ -109,6 +125,7 @@ class Edits {
   std::map<HostCallId, HostCallId> targets_;
   std::map<HostCallId, Ns> work_lengths_;
   std::map<HostCallId, Ns> prices_;
+  std::map<HostCallId, Ns> savings_;
   Change all_{};
 };
 

@@ -104,7 +104,7 @@ class Graph::Wiring {
 
   void add_call(HostCallId id) {
     const HostCall& call = program_.calls[id];
-    if (call.handed_off) {
+    if (call.handed_off && !has(edits_[id], Change::kNoHandoff)) {
       for (const HostCallId other : program_.handed_off_by(id))
         edge(return_of_[other], Reason::kHostTime);
       if (call.previous) edge(threads_[call.thread].last, Reason::kNone);

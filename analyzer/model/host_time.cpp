@@ -56,6 +56,7 @@ class Handoffs {
         barriers_(find_barriers(program)),
         next_start_(program.calls.size(), program.length + 1),
         drives_gpu_(program.trace->threads.size()),
+        last_call_(program.trace->threads.size()),
         recent_(program.trace->processes.size()),
         place_(program.trace->threads.size()),
         stream_end_(program.trace->streams.size(), -program_.calibration.queued_gap) {
@@ -79,12 +80,14 @@ class Handoffs {
     call.gap = call.start - (call.previous ? program_.calls[call.previous].end : 0);
     std::vector<HostCallId> awaited =
         call.previous ? stopped_during_gap(call, recent) : latest_before(call, recent);
+    if (const HostCallId asking = asked_for_by(call)) awaited = {asking};
     if (awaited.empty() && barriers_.contains(id)) awaited = {barriers_.at(id)};
     if (!awaited.empty()) {
       call.gap = call.start - program_.calls[awaited.front()].end;
       call.handed_off = true;
       for (const HostCallId other : awaited) program_.handoffs.emplace_back(id, other);
     }
+    if (call.thread) last_call_[call.thread] = id;
     // A thread that only watches, like NCCL's watchdog, wakes nobody.
     if (!call.thread || !drives_gpu_[call.thread]) return;
     if (call.previous) {
@@ -109,6 +112,16 @@ class Handoffs {
     program_.work[call.first_work].after = other;
     program_.work[call.first_work].after_reason = Reason::kInferredOrder;
     return true;
+  }
+
+  // A thread of a framework's pool sleeps until the user's thread gives it a job. This is the last
+  // call that the latter had finished by then.
+  HostCallId asked_for_by(const HostCall& call) const {
+    if (!call.thread || call.gap < program_.calibration.shortest_silence) return {};
+    const Thread& thread = program_.trace->threads[call.thread];
+    HostCallId last = thread.serves && !thread.backward ? last_call_[thread.serves] : HostCallId();
+    if (last && program_.calls[last].end > call.start) last = program_.calls[last].previous;
+    return last && program_.calls[last].end > call.start - call.gap ? last : HostCallId();
   }
 
   // A thread's first call happens some time after whatever came before it.
@@ -161,6 +174,7 @@ class Handoffs {
   std::map<HostCallId, HostCallId> barriers_;
   Table<HostCallId, Ns> next_start_;
   Table<ThreadId, bool> drives_gpu_;
+  Table<ThreadId, HostCallId> last_call_;
   Table<ProcessId, std::list<HostCallId>> recent_;  // each thread's last call, the latest first
   Table<ThreadId, std::list<HostCallId>::iterator> place_;
   Table<StreamId, Ns> stream_end_;

@@ -8,7 +8,6 @@
 
 #include "base/containers.h"
 #include "base/error.h"
-#include "frameworks/library.h"
 #include "trace/cuda/cuda_api.h"
 
 namespace streamcheck {
@@ -30,7 +29,7 @@ Table<CallId, bool> choose_calls(const Trace& trace, const Window& window) {
   Table<ThreadId, Ns> busy_until(trace.threads.size(), std::numeric_limits<Ns>::min());
   for (const CallId id : trace.calls.ids()) {
     const Call& recorded = trace.calls[id];
-    if (!window.holds(recorded)) continue;
+    if (!window.holds(recorded.start)) continue;
     if (recorded.end <= busy_until[recorded.thread] &&
         recorded.start < busy_until[recorded.thread] && !orders_work(recorded)) {
       continue;
@@ -140,6 +139,7 @@ HostCall host_call_of(const Call& recorded, LabelId label, bool issues_work, con
                 .thread = recorded.thread,
                 .context = recorded.context};
   call.captured = recorded.outcome == Outcome::kCaptured;
+  call.sampled = recorded.sampled;
   call.unknown_event = recorded.kind == CallKind::kStreamWait && !recorded.event_known;
   // A thread that only watches, like NCCL's watchdog, has no work that its queries could delay.
   const bool polled = issues_work && recorded.outcome == Outcome::kDone &&
@@ -261,10 +261,15 @@ class Layout {
       if (interval.end > interval.start) kept.push_back(interval);
     };
     for (const Migration& migration : trace_.migrations) keep(migration, program_.migrations);
-    Table<NameId, bool> of_loader;
-    for (const std::string& name : trace_.names) of_loader.add(is_loader_range(name));
-    for (const Range& range : trace_.ranges) {
-      if (of_loader[range.name]) keep(range, program_.loader_waits);
+    for (const std::vector<Sample>& samples : trace_.profile.samples) {
+      std::vector<Sample> kept;
+      for (Sample sample : samples) {
+        if (!window_.holds(sample.start)) sample.weight = 0;
+        sample.start = window_.local(sample.start);
+        sample.end = window_.local(sample.end);
+        if (sample.end > sample.start || sample.weight > 0) kept.push_back(sample);
+      }
+      program_.samples.add(std::move(kept));
     }
   }
 

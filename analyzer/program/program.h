@@ -132,6 +132,7 @@ struct HostCall {
   bool sparse_polls : 1 = false;
   // A stream wait whose event the trace does not give.
   bool unknown_event : 1 = false;
+  bool sampled : 1 = false;  // see Call
 
   auto work() const {
     return std::views::iota(std::uint32_t{0}, work_count) |
@@ -228,9 +229,8 @@ struct Program {
   std::vector<std::pair<HostCallId, HostCallId>> handoffs{};
   std::vector<std::pair<WorkId, WorkId>> graph_edges{};  // later, earlier; sorted
   std::map<HostCallId, Callback> callbacks{};
-  std::vector<Migration> migrations{};  // by start
-  // While a framework waited for its data loader; by start.
-  std::vector<Range> loader_waits{};
+  std::vector<Migration> migrations{};             // by start
+  Table<ThreadId, std::vector<Sample>> samples{};  // by start
   Table<LabelId, Label> labels{};
   tsl::robin_map<std::uint32_t, Overheads> overheads_by_call{};
 
@@ -255,6 +255,16 @@ struct Program {
   auto handed_off_by(HostCallId id) const {
     return std::ranges::equal_range(handoffs, id, {}, &std::pair<HostCallId, HostCallId>::first) |
            std::views::values;
+  }
+  // Those that touch [from, to).
+  std::span<const Sample> samples_in(ThreadId thread, Ns from, Ns to) const {
+    const auto first = std::ranges::lower_bound(samples[thread], from, {}, &Sample::end);
+    return {first, std::ranges::lower_bound(first, samples[thread].end(), to, {}, &Sample::start)};
+  }
+  // The end of the call's gap, before the time that is not the program's own.
+  Ns gap_end(HostCallId id) const {
+    const Overheads apart = overheads(id);
+    return calls[id].start - apart.loading - apart.recorder;
   }
   bool has_call(CallKind kind) const {
     return std::ranges::find(calls, kind, &HostCall::kind) != calls.end();

@@ -21,7 +21,7 @@ Ns Costs::length(const Node& node) const {
 
 Ns Costs::lag(const Node& from, Reason reason, const Node& to) const {
   if (to.kind == NodeKind::kCall) {
-    if (reason == Reason::kOtherThread && options_.keeps_host_work) return own_gap(to.call());
+    if (reason == Reason::kOtherThread && options_.keeps_host_work) return saved(to.call());
     return reason == Reason::kHostTime ? gap(to.call()) : 0;
   }
   if (to.kind != NodeKind::kWork) return 0;
@@ -43,14 +43,24 @@ Ns Costs::lag(const Node& from, Reason reason, const Node& to) const {
 Ns Costs::own_gap(HostCallId id) const {
   const HostCall& call = program_.calls[id];
   const bool untraced = options_.without_recorder && call.label;
-  return call.gap - (untraced ? std::min(call.gap, model_.typical.stack()) : 0);
+  const Ns whole =
+      has(edits_[id], Change::kNoHandoff) && call.previous
+          ? std::max(call.gap, program_.gap_end(id) - program_.calls[call.previous].end)
+          : call.gap;
+  return whole - (untraced ? std::min(whole, model_.typical.stack()) : 0);
+}
+
+Ns Costs::saved(HostCallId id) const {
+  const Change changes = edits_[id];
+  if (has(changes, Change::kNoGap)) return own_gap(id);
+  const bool stays = has(changes, Change::kGapMayStay) && options_.keeps_host_work;
+  return has(changes, Change::kShorterGap) && !stays ? std::min(own_gap(id), edits_.saving(id)) : 0;
 }
 
 Ns Costs::gap(HostCallId id) const {
   const Overheads overheads = program_.overheads(id);
   const Change changes = edits_[id];
-  return (has(changes, Change::kNoGap) ? 0 : own_gap(id)) +
-         (options_.without_recorder ? 0 : overheads.recorder) +
+  return own_gap(id) - saved(id) + (options_.without_recorder ? 0 : overheads.recorder) +
          (has(changes, Change::kPreloaded) ? 0 : overheads.loading) +
          (has(changes, Change::kCostsMore) ? edits_.price(id) : 0);
 }

@@ -34,6 +34,7 @@ class Costs {
 
  private:
   Ns own_gap(HostCallId id) const;
+  Ns saved(HostCallId id) const;  // of that, by the edits
   Ns gap(HostCallId id) const;
   Ns untraced(const HostCall& call, Ns cost) const;
   Ns head(HostCallId id) const;

@@ -186,9 +186,9 @@ Ns Window::local(Ns time) const {
   return span.offset + std::clamp(time, span.start, span.end) - span.start;
 }
 
-bool Window::holds(const Call& call) const {
-  const Span& span = *span_at(spans, call.start);
-  return call.start >= span.start && call.start <= span.last_issue;
+bool Window::holds(Ns time) const {
+  const Span& span = *span_at(spans, time);
+  return time >= span.start && time <= span.last_issue;
 }
 
 bool Window::holds(const Trace& trace, const Operation& op) const {

@@ -43,7 +43,8 @@ struct Window {
   Ns length() const { return spans.back().offset + spans.back().end - spans.back().start; }
   // A trace time on the window's clock.
   Ns local(Ns time) const;
-  bool holds(const Call& call) const;
+  // For what a thread does at that time.
+  bool holds(Ns time) const;
   // True for work issued in the window, and for earlier work that runs into it.
   bool holds(const Trace& trace, const Operation& op) const;
 };

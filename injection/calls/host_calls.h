@@ -32,6 +32,7 @@ class HostCalls {
   void subscribe();
   // Calls that begin while this is on are recorded.
   void listen(bool on);
+  Stacks& stacks() { return stacks_; }
 
   // For the writer thread.
   void write(const Batch& batch, const TraceClock& clock, WindowEdges& edges, TraceWriter& writer);

@@ -70,10 +70,19 @@ std::vector<Batch> ThreadLog::drain_all(bool last) {
   return batches;
 }
 
+std::vector<Int> ThreadLog::callers() {
+  std::vector<Int> threads;
+  const std::scoped_lock lock(registry()->mutex);
+  for (const std::unique_ptr<ThreadLog>& log : registry()->logs) {
+    if (!log->retired_ && log->open_call_.load(std::memory_order_relaxed) != 0)
+      threads.push_back(log->thread_);
+  }
+  return threads;
+}
+
 Batch ThreadLog::drain(bool last) {
   // The memory for the next batch is touched here, which spares the program the page faults.
-  Batch batch{.thread = batch_.thread,
-              .calls = std::vector<CallRecord>(last_count_ + last_count_ / 4)};
+  Batch batch{.thread = thread_, .calls = std::vector<CallRecord>(last_count_ + last_count_ / 4)};
   batch.calls.clear();
   const std::scoped_lock lock(mutex_);
   if (last) end_loop();

@@ -9,6 +9,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -49,13 +50,20 @@ struct Problem {
   std::string message;
 };
 
+// A row with its own text. Few notes are one, so it is kept apart.
+struct SampleFrame {
+  SampleFrameRow row;
+  std::string function;
+  std::string file;
+};
+
 // The rows of one set.
 using OperandRows = std::vector<OperandRow>;
 
 // Times are wall_clock()'s.
-using Note =
-    std::variant<RangeRecord, StreamRow, GraphEdgeRow, GraphCloneRow, GraphNodeRow, OverheadRow,
-                 SettingRow, AllocationRow, OperandRows, HashRow, WatchRow, Problem>;
+using Note = std::variant<RangeRecord, StreamRow, GraphEdgeRow, GraphCloneRow, GraphNodeRow,
+                          OverheadRow, SettingRow, AllocationRow, OperandRows, HashRow, WatchRow,
+                          Problem, SampleRow, std::unique_ptr<SampleFrame>>;
 
 // What one thread remembers so as not to ask the driver, or log a set of operands, again.
 struct OperandCache {
@@ -85,6 +93,8 @@ class ThreadLog {
   static bool in_forked_child();
   // Empties all logs. With `last`, polling loops that are still going are handed over too.
   static std::vector<Batch> drain_all(bool last);
+  // The threads that have made a CUDA call and are still there.
+  static std::vector<Int> callers();
   // For the child of a fork, where other threads may have held the locks: starts afresh.
   static void reset_after_fork(bool keep_recording);
 
@@ -109,7 +119,7 @@ class ThreadLog {
  private:
   static constexpr int kApiBits = 16;
 
-  explicit ThreadLog(Int thread) : batch_{.thread = thread} {}
+  explicit ThreadLog(Int thread) : thread_(thread), batch_{.thread = thread} {}
   static void retire(void* log);
   bool afford(std::size_t bytes);
   void append(const CallRecord& call);
@@ -117,6 +127,7 @@ class ThreadLog {
   std::optional<CallRecord> open_call() const;
   Batch drain(bool last);
 
+  const Int thread_;
   std::mutex mutex_;
   Batch batch_;
   std::optional<CallRecord> loop_;

@@ -167,6 +167,15 @@ void TraceFile::write_batch(const Batch& batch, TraceWriter& writer) {
             Kind row = noted;
             if (row.start != 0) row.start = clock_(row.start);
             writer.add(row);
+          } else if constexpr (std::is_same_v<Kind, SampleRow>) {
+            SampleRow row = noted;
+            row.start = clock_(row.start);
+            if (!edges_->span().opens_after(row.start)) writer.add(row);
+          } else if constexpr (std::is_same_v<Kind, std::unique_ptr<SampleFrame>>) {
+            SampleFrameRow row = noted->row;
+            row.function = noted->function;
+            row.file = noted->file;
+            writer.add(row);
           } else if constexpr (std::is_same_v<Kind, OperandRows>) {
             for (const OperandRow& row : noted) writer.add(row);
           } else if constexpr (std::is_same_v<Kind, Problem>) {

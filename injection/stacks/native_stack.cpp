@@ -6,6 +6,8 @@
 #include <link.h>
 #include <unwind.h>
 #include <algorithm>
+#include <array>
+#include <climits>
 #include <cstring>
 #include <filesystem>
 #include <span>
@@ -96,10 +98,13 @@ std::span<const unsigned char> build_id_in(const dl_phdr_info& module, const Seg
   return {};
 }
 
+// It holds copies: the module may be unloaded as soon as the search is over.
 struct Search {
   std::uintptr_t address = 0;
-  const char* name = nullptr;
-  std::span<const unsigned char> build_id{};
+  const std::function<void(const dl_phdr_info&)>& inspect;
+  std::array<char, PATH_MAX> name{};
+  std::array<unsigned char, 64> build_id{};
+  std::size_t build_id_size = 0;
   std::uintptr_t bias = 0;
 };
 
@@ -111,28 +116,31 @@ int visit(dl_phdr_info* module, std::size_t /*size*/, void* state) {
            search.address - module->dlpi_addr - segment.p_vaddr < segment.p_memsz;
   });
   if (!holds) return 0;
-  search.name = module->dlpi_name;
+  std::string_view(module->dlpi_name).copy(search.name.data(), search.name.size() - 1);
   search.bias = module->dlpi_addr;
   for (const Segment& segment : segments) {
-    if (segment.p_type == PT_NOTE && search.build_id.empty()) {
-      search.build_id = build_id_in(*module, segment);
-    }
+    if (segment.p_type != PT_NOTE || search.build_id_size > 0) continue;
+    const std::span<const unsigned char> id = build_id_in(*module, segment);
+    search.build_id_size = std::min(id.size(), search.build_id.size());
+    std::copy_n(id.begin(), search.build_id_size, search.build_id.begin());
   }
+  if (search.inspect) search.inspect(*module);
   return 1;
 }
 
 }  // namespace
 
-std::optional<LoadedModule> module_at(std::uintptr_t address) {
-  // What the search points to stays valid: the module is on the calling thread's stack.
-  Search search{.address = address};
+std::optional<LoadedModule> module_at(std::uintptr_t address,
+                                      const std::function<void(const dl_phdr_info&)>& inspect) {
+  Search search{.address = address, .inspect = inspect};
   if (dl_iterate_phdr(visit, &search) == 0) return std::nullopt;
   std::error_code ignored;
   static const auto* const program =
       new std::string(std::filesystem::read_symlink("/proc/self/exe", ignored));
-  std::string path = *search.name == '\0' ? *program : search.name;
+  std::string path = search.name[0] == '\0' ? *program : search.name.data();
   if (!path.starts_with('/')) path = std::filesystem::absolute(path, ignored);
-  return LoadedModule{path, to_hex(search.build_id), search.bias};
+  return LoadedModule{path, to_hex(std::span(search.build_id).first(search.build_id_size)),
+                      search.bias};
 }
 
 std::uint64_t count_unloads() {

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <link.h>
+
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -34,7 +37,9 @@ struct LoadedModule {
 
 // The binary that holds this address now. Unlike dladdr it does not take the lock that dlopen holds
 // while constructors run, and those may be waiting for the CUDA call that we are in.
-std::optional<LoadedModule> module_at(std::uintptr_t address);
+// `inspect` runs while the binary cannot be unloaded, and must not allocate.
+std::optional<LoadedModule> module_at(std::uintptr_t address,
+                                      const std::function<void(const dl_phdr_info&)>& inspect = {});
 
 // How many libraries the process has unloaded so far.
 std::uint64_t count_unloads();

@@ -7,46 +7,19 @@
 #include <cstring>
 #include <string_view>
 
-#include "injection/support/utf8.h"
-
 namespace streamcheck::injection {
-
-// Byte offsets in CPython's structs, for 64-bit builds with a GIL. They stay the same within a
-// minor version. tests/recorder/python_frames_test.py runs the reader on each.
-struct PythonStack::Layout {
-  std::string_view version;
-  int thread_frame;  // in PyThreadState
-  int cframe_frame;  // in the _PyCFrame that the former points to instead; or kAbsent
-  int previous;      // in a frame, like the next three
-  int code;
-  int instruction;
-  int owner;       // or kAbsent
-  int first_line;  // in PyCodeObject, like the next three
-  int file;
-  int name;
-  int instructions;   // kAbsent where a frame has an index and not a pointer
-  int ascii_letters;  // in a compact ASCII string
-};
 
 namespace {
 
-constexpr int kAbsent = -1;
-constexpr std::array<PythonStack::Layout, 5> kLayouts{{
+using namespace cpython;
+
+constexpr std::array<Layout, 5> kLayouts{{
     {"3.10.", 24, kAbsent, 24, 32, 96, kAbsent, 40, 104, 112, kAbsent, 48},
     {"3.11.", 56, 8, 48, 32, 56, 69, 72, 112, 120, 184, 48},
     {"3.12.", 56, 0, 8, 0, 56, 70, 68, 112, 120, 192, 40},
     {"3.13.", 72, kAbsent, 8, 0, 56, 70, 68, 112, 120, 200, 40},
     {"3.14.", 72, kAbsent, 8, 0, 56, 74, 68, 112, 120, 208, 40},
 }};
-
-// The same in all of them.
-constexpr int kObjectType = 8;
-constexpr int kStringLength = 16;
-constexpr int kStringState = 32;
-constexpr unsigned char kCompactAscii = 0x60;
-constexpr char kFirstInternalOwner = 3;  // from here on, a frame only marks a call from C
-constexpr std::uintptr_t kTagBits = 3;   // of a reference to code, since 3.14
-constexpr int kInstructionBytes = 2;
 
 // A model inside a training framework is some sixty frames from the user's script.
 constexpr int kMaxDepth = 128;
@@ -141,18 +114,9 @@ std::uint64_t PythonStack::ending_of(const std::byte* text) const {
 }
 
 std::string PythonStack::decode(const std::byte* text) const {
-  // Python keeps a byte of a file name that is not UTF-8 as one of these.
-  constexpr std::uint32_t kFirstEscape = 0xdc80;
-  constexpr std::uint32_t kLastEscape = 0xdcff;
   std::string decoded;
-  for (std::ptrdiff_t i = 0; i < at<std::ptrdiff_t>(text, kStringLength); ++i) {
-    const std::uint32_t point = read_character_(text, i);
-    if (point >= kFirstEscape && point <= kLastEscape) {
-      decoded += static_cast<char>(point);
-    } else {
-      append_utf8(decoded, point);
-    }
-  }
+  for (std::ptrdiff_t i = 0; i < at<std::ptrdiff_t>(text, kStringLength); ++i)
+    append_character(decoded, read_character_(text, i));
   return decoded;
 }
 

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "injection/stacks/cpython.h"
 #include "injection/support/fingerprint.h"
 
 namespace streamcheck::injection {
@@ -33,7 +34,8 @@ class PythonStack {
   // Innermost first. Empty on a thread that is not running Python.
   std::vector<PythonFrame> frames() const;
 
-  struct Layout;
+  // Null unless it can be read.
+  const cpython::Layout* layout() const { return layout_; }
 
  private:
   template <class Visit>
@@ -41,7 +43,7 @@ class PythonStack {
   std::uint64_t ending_of(const std::byte* text) const;
   std::string decode(const std::byte* text) const;
 
-  const Layout* layout_ = nullptr;
+  const cpython::Layout* layout_ = nullptr;
   std::string problem_;
   int (*is_initialized_)() = nullptr;
   const std::byte* (*this_thread_)() = nullptr;

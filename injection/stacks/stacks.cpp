@@ -108,15 +108,25 @@ std::uint32_t Stacks::add(std::uint64_t identity, std::span<void* const> address
   if (!is_new) return entry->second;
   stack.number = entry->second;
   for (const auto& [module, address] : located) {
-    const auto [id, is_new_module] =
-        modules_.try_emplace({module.path, module.build_id}, std::ssize(modules_));
-    if (is_new_module) pending_.modules.emplace_back(id->second, module);
     stack.native.push_back({.stack = stack.number,
                             .depth = std::ssize(stack.native),
-                            .module = id->second,
+                            .module = add_module(module),
                             .address = static_cast<Int>(address - module.bias)});
   }
   return pending_.stacks.emplace_back(std::move(stack)).number;
+}
+
+Int Stacks::number_of(const LoadedModule& module) {
+  const std::scoped_lock lock(mutex_);
+  return add_module(module);
+}
+
+// The caller holds the lock.
+Int Stacks::add_module(const LoadedModule& module) {
+  const auto [id, is_new] =
+      modules_.try_emplace({module.path, module.build_id}, std::ssize(modules_));
+  if (is_new) pending_.modules.emplace_back(id->second, module);
+  return id->second;
 }
 
 void Stacks::begin_file() {

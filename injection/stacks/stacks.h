@@ -34,6 +34,11 @@ class Stacks {
   // A new file needs those of earlier ones too: threads go on using their numbers.
   void begin_file();
 
+  // For the sampler, whose frames are in the same binaries.
+  Int number_of(const LoadedModule& module);
+  const PythonStack& python() const { return python_; }
+  const std::string& interpreter_path() const { return interpreter_path_; }
+
  private:
   struct Stack {
     std::uint32_t number = 0;
@@ -51,6 +56,7 @@ class Stacks {
   std::uint32_t unwind(void* const* first, bool cached, const char* kernel, ThreadLog& log);
   std::uint32_t find(std::uint64_t identity);
   std::uint32_t add(std::uint64_t identity, std::span<void* const> addresses, const char* kernel);
+  Int add_module(const LoadedModule& module);
   void write(const Stack& stack, TraceWriter& writer);
 
   Unwinder unwinder_;

@@ -52,7 +52,7 @@ void Worker::loop() {
     served_ = serving;
     finished_ = last;
     changed_.notify_all();
-    if (!finished_) changed_.wait_for(lock, period_, [&] { return requested_ > served_; });
+    if (!finished_) changed_.wait_for(lock, period_.load(), [&] { return requested_ > served_; });
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
@@ -24,12 +25,14 @@ class Worker {
   bool run_now(Duration deadline) { return request(false, deadline); }
   // The same, after which it never runs again.
   bool finish(Duration deadline) { return request(true, deadline); }
+  // From after the next run.
+  void set_period(Duration period) { period_ = period; }
 
  private:
   bool request(bool last, Duration deadline);
   void loop();
 
-  Duration period_;
+  std::atomic<Duration> period_;
   std::function<void(bool)> job_;
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -63,6 +63,7 @@ void store_symbols(const std::filesystem::path& trace) {
     for_each_row<ModuleRow>(db, add);
     for_each_row<FrameRow>(db, add);
     for_each_row<PythonFrameRow>(db, add);
+    for_each_row<SampleFrameRow>(db, add);
     for_each_row<ShapeRow>(db, [&](const ShapeRow& shape) { kernels.add(shape.name); });
     for_each_row<LaunchedRow>(db, [&](const LaunchedRow& row) { kernels.add(row.kernel); });
   }
@@ -77,6 +78,13 @@ void store_symbols(const std::filesystem::path& trace) {
     const std::vector<Frame> frames = stacks.frames(key);
     if (const auto user = find_user_frame(frames, kernels))
       wanted[std::string(frames[*user].file)].insert(frames[*user].line);
+  }
+  // A sample's line is quoted only where it is in a file that uses the GPU.
+  for (const auto& [key, row] : stacks.sample_frames()) {
+    for (const Frame& frame : stacks.frames(row)) {
+      if (const auto file = wanted.find(std::string(frame.file)); file != wanted.end())
+        file->second.insert(frame.line);
+    }
   }
   for (const auto& [file, numbers] : wanted) {
     const std::vector<std::string> lines = lines_of(file);

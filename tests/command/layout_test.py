@@ -6,10 +6,10 @@ from harness import TESTS
 
 SOURCE = TESTS.parent
 SHARED = ["base", "frameworks", "trace/cuda", "trace/format", "trace/sites", "trace/model",
-          "trace/import", "protocol"]
-RECORDER = ["injection/support", "injection/log", "injection/stacks", "injection/data",
-            "injection/calls", "injection/nvtx", "injection/activity", "injection/output",
-            "injection"]
+          "trace/builder", "trace/import", "protocol"]
+RECORDER = ["injection/support", "injection/log", "injection/stacks", "injection/samples",
+            "injection/data", "injection/calls", "injection/nvtx", "injection/activity",
+            "injection/output", "injection"]
 COMMAND = ["analyzer/calibration.h", "analyzer/window", "analyzer/program", "analyzer/hardware",
            "analyzer/graph", "analyzer/data", "analyzer/model", "analyzer/loops",
            "analyzer/replay", "analyzer/blame",

@@ -327,6 +327,12 @@ const std::map<std::string, std::function<void(long)>>& scenes() {
          work(*late_user.gpu);
        }},
       {"illegal-access", illegal_access},
+      {"computes", computes},
+      {"sleeps", sleeps},
+      {"reads", reads},
+      {"shares-a-core", shares_a_core},
+      {"holds-a-lock", holds_a_lock},
+      {"churns", churns},
       {"slow-work", [](long rounds) {
          const Gpu gpu;
          for (long i = 0; i < rounds; ++i) {

@@ -1,7 +1,5 @@
-"""The frame reader on each CPython. scripts/install-pythons fetches them from conda-forge."""
+"""The frame reader on each CPython."""
 
-import os
-import shutil
 import sys
 from pathlib import Path
 
@@ -12,18 +10,6 @@ from harness import SCENES, TESTS, assert_whole, count, execute, marked, query, 
 PROGRAM = TESTS / "recorder/python_program.py"
 FRAMES = ("SELECT function, file, line, count(*) FROM calls JOIN launched USING (stack)"
           " JOIN python_frames USING (stack) WHERE kernel = '{}' AND depth = {} GROUP BY line")
-
-
-@pytest.fixture(params=["3.10", "3.11", "3.12", "3.13", "3.14"])
-def python(request):
-    folder = os.environ.get("STREAMCHECK_PYTHONS")
-    if folder:
-        return Path(folder) / request.param / "bin/python"
-    found = shutil.which(f"python{request.param}")
-    # A version manager's shim may be there without the version.
-    if not found or execute(found, "-V", status=None).returncode != 0:
-        pytest.skip(f"no Python {request.param}")
-    return found
 
 
 def frame(function, mark, launches):

@@ -114,6 +114,26 @@ constexpr auto spellings(WatchEvent /*tag*/) {
   return std::to_array<std::string_view>({"unknown", "began", "touched", "early", "ended"});
 }
 
+// What a thread was doing. It is kBlocked for a pipe, a socket or a child, or for what is not
+// known. A file never says kCuda, which its calls show.
+enum class HostState : std::uint8_t {
+  kUnknown,
+  kRunning,
+  kNoCore,
+  kGc,
+  kCuda,
+  kIo,
+  kAsleep,
+  kBlocked,
+  kLock,
+  kGil,
+};
+constexpr auto spellings(HostState /*tag*/) {
+  return std::to_array<std::string_view>(
+      {"unknown", "running", "no-core", "gc", "cuda", "io", "asleep", "blocked", "lock", "gil"});
+}
+constexpr bool is_waiting(HostState state) { return state >= HostState::kIo; }
+
 enum class OverheadKind : std::uint8_t {
   kUnknown,
   kRecorder,

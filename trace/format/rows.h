@@ -52,6 +52,9 @@ inline constexpr std::string_view kCaptureEvents = "capture.events";  // "none"
 inline constexpr std::string_view kMigrationsSetting = "capture.migrations";  // "1"
 inline constexpr std::string_view kAddressesSetting = "capture.addresses";    // "1"
 inline constexpr std::string_view kDataSetting = "capture.data";              // "1"
+inline constexpr std::string_view kSamplesSetting = "capture.samples";        // "all", or the next
+inline constexpr std::string_view kWithoutPerf = "without-perf";
+inline constexpr std::string_view kCoresSetting = "capture.cores";
 inline constexpr std::string_view kAttached = "attached";
 
 struct ProblemRow {
@@ -349,6 +352,34 @@ struct PythonFrameRow {
   STREAMCHECK_TABLE("python_frames", process, stack, depth, function, file, line)
 };
 
+struct SampleRow {
+  static constexpr bool kAddedTable = true;
+  Int process = 0;
+  Int thread = 0;
+  Ns start = 0;
+  Ns duration = 0;
+  Ns weight = 0;
+  MaybeInt frame{};
+  HostState state{};
+  MaybeInt holder{};
+  Int child = 0;
+  STREAMCHECK_TABLE("samples", process, thread, start, duration, weight, frame, state, holder,
+                    child)
+};
+
+struct SampleFrameRow {
+  static constexpr bool kAddedTable = true;
+  Int process = 0;
+  Int frame = 0;
+  MaybeInt caller{};
+  MaybeInt module{};
+  Int address = 0;
+  std::string_view function{};
+  std::string_view file{};
+  Int line = 0;
+  STREAMCHECK_TABLE("sample_frames", process, frame, caller, module, address, function, file, line)
+};
+
 struct LaunchedRow {
   Int process = 0;
   Int stack = 0;
@@ -366,12 +397,12 @@ struct SourceRow {
 #undef STREAMCHECK_TABLE
 
 // Every row type, each after those that it refers to.
-using AllRows =
-    std::tuple<ProcessRow, SettingRow, ProblemRow, LossRow, FeatureRow, ThreadNameRow,
-               StreamNameRow, DeviceRow, StreamRow, ModuleRow, SymbolRow, FrameRow, PythonFrameRow,
-               LaunchedRow, SourceRow, ApiRow, CallRow, OpenCallRow, ShapeRow, GraphCloneRow,
-               GraphEdgeRow, KernelRow, CopyRow, MemsetRow, RangeRow, OverheadRow, MigrationRow,
-               AllocationRow, OperandRow, GraphNodeRow, HashRow, WatchRow>;
+using AllRows = std::tuple<ProcessRow, SettingRow, ProblemRow, LossRow, FeatureRow, ThreadNameRow,
+                           StreamNameRow, DeviceRow, StreamRow, ModuleRow, SymbolRow, FrameRow,
+                           PythonFrameRow, LaunchedRow, SourceRow, ApiRow, CallRow, OpenCallRow,
+                           ShapeRow, GraphCloneRow, GraphEdgeRow, KernelRow, CopyRow, MemsetRow,
+                           RangeRow, OverheadRow, MigrationRow, AllocationRow, OperandRow,
+                           GraphNodeRow, HashRow, WatchRow, SampleFrameRow, SampleRow>;
 
 template <class Visit>
 void for_each_row_type(Visit visit) {

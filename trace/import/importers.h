@@ -5,8 +5,8 @@
 #include <filesystem>
 #include <string_view>
 
+#include "trace/builder/builder.h"
 #include "trace/format/sqlite.h"
-#include "trace/model/builder.h"
 
 namespace streamcheck {
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "trace/builder/builder.h"
 #include "trace/cuda/cuda_api.h"
-#include "trace/model/builder.h"
 
 namespace streamcheck {
 
@@ -17,8 +17,20 @@ inline MaybeInt applicable(MaybeInt id) {
   return id && *id >= 0 && *id != kNotApplicable ? id : std::nullopt;
 }
 
-// Other tools repeat a call's name and a kernel's shape in every record. This gives them ids, and
-// adds each to the builder at its first use in a process.
+// By the name that CUPTI's own tools give it.
+inline OverheadKind overhead_kind(std::string_view name) {
+  const auto has = [&](std::string_view word) { return name.find(word) != std::string_view::npos; };
+  if (has("Module Loading")) return OverheadKind::kModuleLoad;
+  if (has("Function Loading")) return OverheadKind::kFunctionLoad;
+  if (has("Command Buffer Full")) return OverheadKind::kQueueFull;
+  if (has("JIT") || has("ompiler")) return OverheadKind::kCompile;
+  // Older tools call the driver's records this, and do not say which they were.
+  return name == "Unknown" || name == "Unrecognized" ? OverheadKind::kUnknown
+                                                     : OverheadKind::kRecorder;
+}
+
+// Other tools repeat a call's name, a kernel's shape and a stack in every record. This gives them
+// ids, and adds each to the builder at its first use in a process.
 class Interner {
  public:
   explicit Interner(TraceBuilder& builder) : builder_(builder) {}
@@ -52,7 +64,41 @@ class Interner {
     return shape.shape;
   }
 
+  // A frame under its caller, as samples have them.
+  Int frame(Int process, MaybeInt caller, const Frame& frame) {
+    const Int module = text_id(frame.python ? frame.file : frame.module);
+    const Int function = text_id(frame.function);
+    const auto [entry, is_new] = frames_.try_emplace(
+        {process, caller.value_or(-1), module, function, frame.line, frame.address},
+        std::ssize(frames_));
+    if (!is_new) return entry->second;
+    SampleFrameRow row{process, entry->second,  caller,     {},
+                       0,       frame.function, frame.file, frame.line};
+    if (!frame.python) {
+      // The file has no addresses that we could look up, so a function's number stands for one.
+      row = {process, entry->second, caller, module, function};
+      builder_.add(ModuleRow{process, module, frame.module});
+      builder_.add(SymbolRow{process, module, function, 0, frame.function});
+    }
+    builder_.add(row);
+    return row.frame;
+  }
+
+  // For a call. With `forward`, it works out the gradient of the operation at that frame.
+  Int stack(Int process, Int frame, MaybeInt forward = {}) {
+    const auto [entry, is_new] = stacks_.try_emplace({frame, forward}, std::ssize(stacks_));
+    if (is_new) builder_.stacks().add_stack({process, entry->second}, frame);
+    if (is_new && forward) builder_.add_forward(process, entry->second, stack(process, *forward));
+    return entry->second;
+  }
+
  private:
+  Int text_id(std::string_view text) {
+    const auto found = texts_.find(text);
+    return found != texts_.end() ? found->second
+                                 : texts_.emplace(text, texts_.size()).first->second;
+  }
+
   using ShapeKey = std::array<Int, 11>;
   struct ShapeHash {
     std::size_t operator()(const ShapeKey& key) const {
@@ -63,6 +109,9 @@ class Interner {
   TraceBuilder& builder_;
   std::map<Int, std::map<std::string, Api, std::less<>>> apis_;
   tsl::robin_map<ShapeKey, Int, ShapeHash> shapes_;
+  std::map<std::string, Int, std::less<>> texts_;
+  std::map<std::array<Int, 6>, Int> frames_;
+  std::map<std::pair<Int, MaybeInt>, Int> stacks_;
 };
 
 }  // namespace streamcheck

@@ -131,6 +131,20 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   int list_depth_ = 0;    // 0 outside a top-level array
   int object_depth_ = 0;  // 0 outside one of its objects
 };
+
+struct Flattener : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Flattener> {
+  bool Key(const char* text, rapidjson::SizeType size, bool /*copy*/) {
+    key.assign(text, size);
+    return true;
+  }
+  bool String(const char* text, rapidjson::SizeType size, bool /*copy*/) {
+    object.add(key, {text, size});
+    return true;
+  }
+
+  JsonObject object;
+  std::string key;
+};
 // NOLINTEND(readability-identifier-naming)
 
 }  // namespace
@@ -184,6 +198,15 @@ MaybeInt JsonObject::scaled(std::string_view number, int power_of_ten) {
     if (!append(0)) return std::nullopt;
   }
   return negative ? -value : value;
+}
+
+JsonObject flatten_json(const std::string& text) {
+  Flattener handler;
+  rapidjson::StringStream input(text.c_str());
+  constexpr unsigned kFlags =
+      rapidjson::kParseNumbersAsStringsFlag | rapidjson::kParseIterativeFlag;
+  if (rapidjson::Reader().Parse<kFlags>(input, handler).IsError()) return {};
+  return std::move(handler.object);
 }
 
 void for_each_json_object(const std::filesystem::path& path, const Handler::Visit& visit) {

@@ -1,5 +1,7 @@
 #include "trace/import/importers.h"
 
+#include <algorithm>
+#include <deque>
 #include <map>
 #include <string>
 #include <unordered_map>
@@ -10,6 +12,7 @@
 #include "frameworks/library.h"
 #include "trace/import/interner.h"
 #include "trace/import/json_events.h"
+#include "trace/import/kineto_stacks.h"
 
 namespace streamcheck {
 namespace {
@@ -45,7 +48,8 @@ void describe_copy(std::string_view name, CopyRow& row) {
 // A file holds one process, which is process 0 in every row.
 class Importer {
  public:
-  explicit Importer(TraceBuilder& builder) : builder_(builder), ids_(builder) {}
+  explicit Importer(TraceBuilder& builder)
+      : builder_(builder), ids_(builder), stacks_(builder, ids_) {}
 
   void add_device(const JsonObject& device) {
     const auto number = [&](std::string_view key) { return device.integer(key).value_or(0); };
@@ -78,29 +82,69 @@ class Importer {
       add_work<MemsetRow>(event,
                           [&](MemsetRow& row) { row.bytes = event.integer("bytes").value_or(0); });
     } else if (is("cuda_runtime", "Runtime") || is("cuda_driver")) {
-      add_call(event);
+      hold_call(event);
     } else if (is("cuda_sync")) {
       add_sync(event);
-    } else if (is("user_annotation") || event.text("name").starts_with("ProfilerStep#")) {
+    } else if (is("python_function")) {
+      stacks_.add(event, KinetoStacks::Kind::kPython);
+    } else if (is("overhead")) {
+      OverheadRow row{.kind = overhead_kind(event.text("name"))};
+      if (read_times(event, row)) overheads_.push_back(row);
+    } else if (event.text("name").starts_with("ProfilerStep#")) {
       if (!is("gpu_user_annotation")) add_range(event);
-    } else if (is_backward_operator(event.text("name"))) {
-      builder_.mark_backward_thread(0, event.integer("tid").value_or(0));
+    } else if (is("user_annotation")) {
+      add_range(event);
+      stacks_.add(event, KinetoStacks::Kind::kAnnotation);
+    } else if (is("cpu_op", "Operator")) {
+      stacks_.add(event, KinetoStacks::Kind::kOperator);
+      if (is_backward_operator(event.text("name")) || event.integer("Fwd thread id") > 0)
+        builder_.mark_backward_thread(0, event.integer("tid").value_or(0));
     }
   }
 
   Evidence finish() {
     if (events_ == 0) throw Error("it is JSON, but has no traceEvents");
     builder_.add(ProcessRow{.pid = pid_, .complete = 1});
-    for (CallRow& call : ordering_calls_) {
-      if (const auto target = targets_.find(call.correlation); target != targets_.end()) {
-        std::tie(call.context, call.stream, call.event) = target->second;
-      }
-      builder_.add(call);
-    }
-    return {.event_links = !targets_.empty(), .between_calls = Evidence::BetweenCalls::kOperators};
+    stacks_.finish();
+    const bool names_loading = add_overheads();
+    for (; !calls_.empty(); calls_.pop_front()) add_call(calls_.front());
+    return {.event_links = !targets_.empty(),
+            .driver_overheads = names_loading,
+            .between_calls = Evidence::BetweenCalls::kOperators};
   }
 
  private:
+  struct HeldCall {
+    Ns start = 0;
+    Ns duration = 0;
+    Int thread = 0;
+    Int correlation = 0;
+    Interner::Api api{};
+  };
+
+  // They name no thread, so each is that of the call in which it began.
+  bool add_overheads() {
+    if (overheads_.empty()) return false;
+    std::ranges::stable_sort(calls_, {}, &HeldCall::start);
+    bool names_loading = false;
+    for (OverheadRow row : overheads_) {
+      constexpr int kMostThreads = 16;
+      auto call = std::ranges::upper_bound(calls_, row.start, {}, &HeldCall::start);
+      for (int i = 0; i < kMostThreads && call != calls_.begin(); ++i) {
+        --call;
+        const auto lead = static_cast<std::uint64_t>(row.start) - call->start;
+        if (call->duration < std::max<Ns>(1, row.duration) ||
+            lead >= static_cast<std::uint64_t>(call->duration))
+          continue;
+        row.thread = call->thread;
+        builder_.add(row);
+        names_loading = names_loading || row.kind == OverheadKind::kFunctionLoad;
+        break;
+      }
+    }
+    return names_loading;
+  }
+
   template <class Row>
   bool read_times(const JsonObject& event, Row& row) {
     const MaybeInt start = event.nanoseconds("ts");
@@ -128,6 +172,7 @@ class Importer {
     row.device = row.context = context_of(event);
     row.stream = event.integer("stream").value_or(event.integer("tid").value_or(0));
     if (const MaybeInt node = event.integer("graph node id"); node != 0) row.graph_node = node;
+    row.channel = applicable(event.integer("channel"));
     fill(row);
     builder_.add(row);
   }
@@ -148,23 +193,32 @@ class Importer {
     });
   }
 
-  void add_call(const JsonObject& event) {
-    CallRow row;
-    if (!read_times(event, row)) return;
-    const Interner::Api api = ids_.api(0, event.text("name"));
-    if (!api.worth_keeping(row.duration)) return;
+  void hold_call(const JsonObject& event) {
+    HeldCall call;
+    if (!read_times(event, call)) return;
+    call.api = ids_.api(0, event.text("name"));
+    if (!call.api.worth_keeping(call.duration)) return;
     pid_ = event.integer("pid").value_or(0);
-    row.thread = event.integer("tid").value_or(0);
-    row.correlation = event.integer("correlation").value_or(0);
-    row.api = api.id;
-    // The trace does not say how a query ended, so none is taken for a wait.
-    if (is_query(api.kind)) row.result = kNotReady;
-    if (is_sync(api.kind) || api.kind == CallKind::kStreamWait ||
-        api.kind == CallKind::kEventRecord) {
-      ordering_calls_.push_back(row);
-    } else {
-      builder_.add(row);
+    call.thread = event.integer("tid").value_or(0);
+    call.correlation = event.integer("correlation").value_or(0);
+    calls_.push_back(call);
+  }
+
+  void add_call(const HeldCall& call) {
+    const CallKind kind = call.api.kind;
+    CallRow row{.thread = call.thread,
+                .correlation = call.correlation,
+                .start = call.start,
+                .duration = call.duration,
+                .api = call.api.id,
+                .stack = stacks_.stack_at(call.thread, call.start),
+                // The trace does not say how a query ended, so none is taken for a wait.
+                .result = is_query(kind) ? kNotReady : 0};
+    if (is_sync(kind) || kind == CallKind::kStreamWait || kind == CallKind::kEventRecord) {
+      if (const auto target = targets_.find(call.correlation); target != targets_.end())
+        std::tie(row.context, row.stream, row.event) = target->second;
     }
+    builder_.add(row);
   }
 
   // A wait names the call that recorded its event, so that call's id serves as the event.
@@ -185,8 +239,10 @@ class Importer {
   TraceBuilder& builder_;
   Interner ids_;
   std::map<std::string, Int, std::less<>> kernel_names_;
-  // Held until the cuda_sync events have said where they went.
-  std::vector<CallRow> ordering_calls_;
+  KinetoStacks stacks_;
+  // Held until later events have said where they went, and what they were made in.
+  std::deque<HeldCall> calls_;
+  std::vector<OverheadRow> overheads_;
   std::unordered_map<Int, std::tuple<MaybeInt, MaybeInt, MaybeInt>> targets_;
   Int pid_ = 0;
   Int events_ = 0;

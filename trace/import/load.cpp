@@ -7,9 +7,9 @@
 
 #include "base/error.h"
 #include "base/system.h"
+#include "trace/builder/builder.h"
 #include "trace/format/format.h"
 #include "trace/import/importers.h"
-#include "trace/model/builder.h"
 
 namespace streamcheck {
 

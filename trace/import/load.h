@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <functional>
 
+#include "trace/builder/builder.h"
 #include "trace/format/sqlite.h"
-#include "trace/model/builder.h"
 #include "trace/model/trace.h"
 #include "trace/sites/stack_rows.h"
 

@@ -8,31 +8,10 @@
 #include <unordered_map>
 #include <vector>
 
-#include "trace/format/integer_scan.h"
-#include "trace/import/interner.h"
+#include "trace/import/nsys.h"
 
 namespace streamcheck {
 namespace {
-
-// A global id packs the machine, the process and the thread, the last two in 24 bits each.
-constexpr int kIdBits = 24;
-Int low_id(Int global) { return global & ((Int{1} << kIdBits) - 1); }
-Int pid_of(Int global) { return low_id(global >> kIdBits); }
-
-// Wraps where a damaged file would overflow; the builder rejects the result.
-Ns length(Ns start, Ns end) {
-  return static_cast<Ns>(static_cast<std::uint64_t>(end) - static_cast<std::uint64_t>(start));
-}
-
-OverheadKind overhead_kind(std::string_view name) {
-  const auto has = [&](std::string_view word) { return name.find(word) != std::string_view::npos; };
-  if (has("Module Loading")) return OverheadKind::kModuleLoad;
-  if (has("Function Loading")) return OverheadKind::kFunctionLoad;
-  if (has("Command Buffer Full")) return OverheadKind::kQueueFull;
-  if (has("JIT") || has("ompiler")) return OverheadKind::kCompile;
-  // Exports before 2026 call the driver's records this, and do not say which they were.
-  return name == "Unknown" ? OverheadKind::kUnknown : OverheadKind::kRecorder;
-}
 
 // Nsight Systems lists the migrations of managed memory among the copies, with kinds of its own.
 Direction migration_direction(Int copy_kind) {
@@ -47,22 +26,22 @@ Direction migration_direction(Int copy_kind) {
   }
 }
 
-class Importer {
+class Importer : NsysTables {
  public:
-  Importer(const Database& db, TraceBuilder& builder) : db_(db), builder_(builder), ids_(builder) {}
+  Importer(const Database& db, TraceBuilder& builder)
+      : NsysTables(db), builder_(builder), ids_(builder) {}
 
   Evidence run() {
     const auto rows = [&](const std::string& kind) {
       return db_.likely_rows("CUPTI_ACTIVITY_KIND_" + kind);
     };
     builder_.expect(rows("RUNTIME"), rows("KERNEL") + rows("MEMCPY") + rows("MEMSET"));
-    each("StringIds", {"id", "value"},
-         [&](const Statement& row) { strings_[row.integer(0)] = row.text(1); });
     read_streams();
     read_kernels();
     read_copies_and_memsets();
     read_targets();
     read_calls();
+    import_nsys_samples(*this, calling_threads_, ids_, builder_);
     read_ranges();
     read_overheads();
     read_processes_and_devices();
@@ -71,39 +50,12 @@ class Importer {
   }
 
  private:
-  using Columns = std::vector<std::string_view>;
   // Where a synchronization or event row says that a call went.
   struct Target {
     Int context = 0;
     MaybeInt stream{};
     MaybeInt event{};
   };
-
-  // A column that the table lacks reads as NULL.
-  std::string select_list(std::string_view table, const Columns& columns) const {
-    db_.require_stored(table);
-    std::string list;
-    for (const std::string_view column : columns) {
-      list += list.empty() ? "" : ", ";
-      list += db_.has_column(table, column) ? '[' + std::string(column) + ']' : "NULL";
-    }
-    return list;
-  }
-
-  // Visits a table's rows, if it is there.
-  template <class Visit>
-  void each(std::string_view table, const Columns& columns, Visit visit) const {
-    if (!db_.has_table(table)) return;
-    Statement query =
-        db_.prepare("SELECT " + select_list(table, columns) + " FROM " + std::string(table));
-    while (query.step()) visit(query);
-  }
-
-  template <class Visit>
-  void each_of_integers(std::string_view table, const Columns& columns, Visit visit) const {
-    if (db_.has_table(table))
-      scan_integers(db_, table, select_list(table, columns), columns.size(), visit);
-  }
 
   static constexpr int kWorkColumns = 8;
   // The visitor reads its own columns from kWorkColumns on, and returns whether the row is work.
@@ -126,11 +78,6 @@ class Importer {
         used_devices_.insert(used);
       if (visit(query, row)) builder_.add(row);
     });
-  }
-
-  std::string_view string(Int id) const {
-    const auto found = strings_.find(id);
-    return found != strings_.end() ? std::string_view(found->second) : "(unnamed)";
   }
 
   void read_streams() {
@@ -243,32 +190,40 @@ class Importer {
     std::vector<std::uint64_t> seen;
     const bool has_twins = std::ranges::any_of(
         strings_, [&](const auto& entry) { return suffixed.contains(entry.second); });
+    const NsysChains chains = read_chains(*this, "CUDA_CALLCHAINS", [](Int) { return true; });
+    Int last_thread = -1;
     tsl::robin_map<Int, Interner::Api> apis;  // by process and name
-    each_of_integers("CUPTI_ACTIVITY_KIND_RUNTIME",
-                     {"globalTid", "correlationId", "start", "end", "nameId", "returnValue"},
-                     [&](const IntegerRow& query) {
-                       CallRow row;
-                       Ns end = 0;
-                       Int name = 0;
-                       query.read(row.thread, row.correlation, row.start, end, name, row.result);
-                       row.process = pid_of(row.thread);
-                       row.thread = low_id(row.thread);
-                       row.duration = length(row.start, end);
-                       const auto [known, is_new] =
-                           apis.try_emplace(static_cast<Int>(call_key(row.process, name)));
-                       if (is_new) known.value() = ids_.api(row.process, string(name));
-                       const Interner::Api api = known->second;
-                       if (!api.worth_keeping(row.duration)) return;
-                       row.api = api.id;
-                       const std::uint64_t key = call_key(row.process, row.correlation);
-                       aim(row, key, api.kind);
-                       if (has_twins && suffixed.contains(string(name))) {
-                         plain_twins[key] = row;
-                         return;
-                       }
-                       if (has_twins) seen.push_back(key);
-                       builder_.add(row);
-                     });
+    each_of_integers(
+        "CUPTI_ACTIVITY_KIND_RUNTIME",
+        {"globalTid", "correlationId", "start", "end", "nameId", "returnValue", "callchainId"},
+        [&](const IntegerRow& query) {
+          CallRow row;
+          Ns end = 0;
+          Int name = 0;
+          MaybeInt chain;
+          query.read(row.thread, row.correlation, row.start, end, name, row.result, chain);
+          if (std::exchange(last_thread, row.thread) != row.thread)
+            calling_threads_.insert(row.thread);
+          row.process = pid_of(row.thread);
+          row.thread = low_id(row.thread);
+          row.duration = length(row.start, end);
+          const auto [known, is_new] =
+              apis.try_emplace(static_cast<Int>(call_key(row.process, name)));
+          if (is_new) known.value() = ids_.api(row.process, string(name));
+          const Interner::Api api = known->second;
+          if (!api.worth_keeping(row.duration)) return;
+          row.api = api.id;
+          if (const MaybeInt frame = chains.frame(ids_, row.process, chain))
+            row.stack = ids_.stack(row.process, *frame);
+          const std::uint64_t key = call_key(row.process, row.correlation);
+          aim(row, key, api.kind);
+          if (has_twins && suffixed.contains(string(name))) {
+            plain_twins[key] = row;
+            return;
+          }
+          if (has_twins) seen.push_back(key);
+          builder_.add(row);
+        });
     for (const std::uint64_t key : seen) plain_twins.erase(key);
     for (const auto& [key, row] : plain_twins) builder_.add(row);
   }
@@ -338,11 +293,10 @@ class Importer {
          });
   }
 
-  const Database& db_;
   TraceBuilder& builder_;
   Interner ids_;
   Evidence evidence_;
-  std::unordered_map<Int, std::string> strings_;
+  std::set<Int> calling_threads_;  // by their global ids
   std::unordered_map<std::uint64_t, Target> targets_;
   std::set<std::pair<Int, Int>> used_devices_;
   Int records_ = 0;

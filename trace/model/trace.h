@@ -34,6 +34,8 @@ using NameId = Id<struct NameTag>;
 using GraphNodeId = Id<struct GraphNodeTag>;
 using OperandsId = Id<struct OperandsTag>;
 using AllocationId = Id<struct AllocationTag>;
+using PlaceId = Id<struct PlaceTag>;
+using FrameId = Id<struct FrameTag>;
 
 struct Process {
   Int pid = 0;
@@ -56,6 +58,8 @@ struct Thread {
   Int number = 0;
   std::string name{};     // empty unless the program gave it one
   bool backward = false;  // a framework runs backward passes on it, for a thread that waits
+  bool child = false;     // a child process that makes no CUDA call, known only from samples
+  ThreadId serves{};      // for a framework's own thread: the user's thread that it works for
 };
 
 // A physical GPU, whichever processes use it. A property that the trace lacks is 0.
@@ -107,6 +111,7 @@ struct Call {
   CallKind kind{};
   Outcome outcome{};
   bool event_known = false;  // with no `record`, this says that the event was never recorded
+  bool sampled = false;      // no CUDA call, but a wait for a result that samples show
 };
 
 // What launches of a kernel have in common. `blocks` is 0 where the trace does not say.
@@ -210,13 +215,13 @@ struct Watch {
   WatchEvent event{};
 };
 
-// All that a trace says of memory. It is empty unless Evidence::addresses is set.
 // Of the host's side of a copy.
 struct Hash {
   Int sample = 0;
   std::optional<Int> whole{};
 };
 
+// All that a trace says of memory. It is empty unless Evidence::addresses is set.
 struct Memory {
   Table<OperandsId, std::vector<Operand>> sets;
   Table<OpId, OperandsId> operands;             // none where they are not known
@@ -224,6 +229,43 @@ struct Memory {
   Table<AllocationId, Allocation> allocations;  // by start
   FlatMap<OpId, Hash> hashes;
   std::vector<Watch> watches;  // by start
+};
+
+// A line that was sampled, or else a function.
+struct Place {
+  SourceLine code{};
+  std::string module{};
+  Owner owner{};
+  const Library* library = nullptr;
+  bool python = false;
+  SiteId site{};  // if a finding can be put there
+};
+
+// A place with all that called it.
+struct SampledFrame {
+  FrameId caller{};
+  PlaceId place{};
+  // The frame to blame, which may be this one: the innermost of the user's whose function also
+  // uses the GPU, where there is one.
+  FrameId line{};
+  Chore chore = Chore::kOther;
+};
+
+// It stands for `weight` at the moment `start`, and for all the time from there to `end`.
+struct Sample {
+  Ns start = 0;
+  Ns end = 0;
+  Ns weight = 0;
+  FrameId frame{};
+  ThreadId holder{};
+  HostState state{};
+};
+
+// What the host's threads were doing.
+struct Profile {
+  Table<PlaceId, Place> places;
+  Table<FrameId, SampledFrame> frames;
+  Table<ThreadId, std::vector<Sample>> samples;  // by start; a thread's do not overlap
 };
 
 // What the recording tool could see. Without it, a cause is inferred from timing or not checked.
@@ -263,6 +305,7 @@ struct Trace {
   // For each node, those that must end before it starts. Some of those may be nodes without work.
   Table<GraphNodeId, std::vector<GraphNodeId>> graph_predecessors;
   Memory memory;
+  Profile profile;
   std::vector<OpenCall> open_calls;    // by thread
   std::vector<Unrecorded> unrecorded;  // by their first launch
   // What is missing from the recording or wrong with it. Every report shows these.

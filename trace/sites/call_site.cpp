@@ -55,34 +55,28 @@ bool is_cuda(const Frame& frame) {
 }
 
 bool is_system(const Frame& frame) {
-  return starts_with_any(file_name(frame.module), {"libc.so", "libc-", "libstdc++", "libpthread",
-                                                   "ld-linux", "libgomp", "libffi", "libpython"}) ||
-         frame.file.starts_with("/usr/include/c++/") || frame.function == "_start" ||
+  return starts_with_any(file_name(frame.module),
+                         {"libc.so", "libc-", "libstdc++", "libpthread", "linux-vdso",
+                          "libToolsInjection", "ld-linux", "libgomp", "libffi", "libpython"}) ||
+         frame.file.starts_with("/usr/include/") || contains_any(frame.file, {"/include/c++/"}) ||
+         frame.function == "_start" ||
          starts_with_any(bare_function_name(frame.function), {"std::", "__gnu_cxx::"});
 }
 
 bool is_installed_python(std::string_view path) {
-  return contains_any(path, {"/site-packages/", "/dist-packages/", "/lib/python3"});
+  return contains_any(path, {"/site-packages/", "/dist-packages/", "/lib/python3"}) ||
+         is_common_python(path);
 }
 
 // Only what follows the installation's root counts: a user's own folder may be named `torch`.
-const Library* known_library(const Frame& frame) {
+// PyTorch's profiler has already cut the root off.
+std::string installed_part(const Frame& frame) {
   const std::string_view path = frame.python ? frame.file : frame.module;
-  const std::size_t packages = path.rfind("-packages/");
-  const std::size_t from = packages != std::string_view::npos ? packages : path.rfind('/');
-  const std::string_view installed = path.substr(std::min(from, path.size()));
-  for (const Library& library : known_libraries()) {
-    if (contains_any(installed, library.paths)) return &library;
-  }
-  const std::string name = bare_function_name(frame.function);
-  for (const Library& library : known_libraries()) {
-    if (library.scope.empty()) continue;
-    const std::string tail = std::string(library.header_folder) + "/";
-    if (name.starts_with(library.scope) ||
-        contains_any(frame.file, {"/include/" + tail, "/cccl/" + tail}))
-      return &library;
-  }
-  return nullptr;
+  if (const std::size_t packages = path.rfind("-packages/"); packages != std::string_view::npos)
+    return std::string(path.substr(packages));
+  if (frame.python && (!path.starts_with('/') || is_installed_python(path)))
+    return '/' + std::string(path);
+  return '/' + std::string(file_name(path));
 }
 
 // Generated code has no file, or one in a framework's cache.
@@ -112,7 +106,7 @@ std::optional<std::size_t> find_python_frame(std::span<const Frame> stack) {
     if (!frame.python || is_generated(frame.file) || known_library(frame)) continue;
     if (!is_installed_python(frame.file)) return i;
     // The user's own program may be installed, too.
-    if (!installed && contains_any(frame.file, {"-packages/"})) installed = i;
+    if (!installed && owner_of(frame) == Owner::kInstalled) installed = i;
   }
   return installed;
 }
@@ -147,7 +141,67 @@ void describe_inside(std::span<const Frame> inside, Site& site) {
     site.idiom = idiom_of(inside, *asked);
 }
 
+// The next frame outwards that has a line of the user's.
+SourceLine caller_of(std::span<const Frame> stack, std::size_t callee) {
+  for (const Frame& frame : stack.subspan(callee + 1)) {
+    if (!frame.file.empty() && owner_of(frame) == Owner::kUser)
+      return {site_at(frame).function, std::string(frame.file), frame.line};
+  }
+  return {};
+}
+
 }  // namespace
+
+const Library* known_library(const Frame& frame) {
+  const std::string installed = installed_part(frame);
+  for (const Library& library : known_libraries()) {
+    if (contains_any(installed, library.paths)) return &library;
+  }
+  const std::string name = bare_function_name(frame.function);
+  for (const Library& library : known_libraries()) {
+    if (library.scope.empty()) continue;
+    const std::string tail = std::string(library.header_folder) + "/";
+    if (name.starts_with(library.scope) ||
+        contains_any(frame.file, {"/include/" + tail, "/cccl/" + tail}))
+      return &library;
+  }
+  return nullptr;
+}
+
+Owner owner_of(const Frame& frame) {
+  if (known_library(frame) != nullptr) return Owner::kLibrary;
+  if (frame.python) {
+    if (is_generated(frame.file)) return Owner::kSystem;
+    if (!is_installed_python(frame.file)) return Owner::kUser;
+    const bool standard =
+        contains_any(frame.file, {"/lib/python3"}) && !contains_any(frame.file, {"-packages/"});
+    return standard ? Owner::kSystem : Owner::kInstalled;
+  }
+  if (is_cuda(frame) || is_system(frame) || file_name(frame.module).starts_with("python"))
+    return Owner::kSystem;
+  const bool own = frame.file.empty() ? !contains_any(file_name(frame.module), {".so"})
+                                      : !is_installed_python(frame.module);
+  return own ? Owner::kUser : Owner::kInstalled;
+}
+
+Chore chore_of(const Frame& frame) {
+  // A name that the user chose is no evidence.
+  const bool is_own = frame.python && owner_of(frame) == Owner::kUser;
+  return is_own ? Chore::kOther : chore_of(installed_part(frame), frame.function);
+}
+
+Site site_at(const Frame& frame) {
+  Site site{
+      .function = frame.python ? std::string(frame.function) : bare_function_name(frame.function),
+      .file = std::string(frame.file),
+      .line = frame.line,
+      .source = std::string(frame.source),
+      .module = std::string(file_name(frame.module)),
+      .python = frame.python};
+  if (frame.file.empty())
+    site.offset = frame.function.empty() ? frame.address : frame.function_offset;
+  return site;
+}
 
 std::string_view fix_in_own_terms(const Site& site, Remedy remedy) {
   const auto named = std::ranges::find(known_libraries(), site.library, &Library::name);
@@ -189,15 +243,11 @@ std::optional<Site> find_site(std::span<const Frame> stack, const KernelNames& k
   Site site;
   const std::optional<std::size_t> user = find_user_frame(stack, kernels);
   if (user) {
-    const Frame& frame = stack[*user];
-    site.function = frame.python ? std::string(frame.function) : bare_function_name(frame.function);
-    site.file = frame.file;
-    site.line = frame.line;
-    site.source = frame.source;
-    site.module = file_name(frame.module);
-    site.python = frame.python;
-    if (frame.file.empty())
-      site.offset = frame.function.empty() ? frame.address : frame.function_offset;
+    site = site_at(stack[*user]);
+    site.caller = caller_of(stack, *user);
+  }
+  for (const Frame& frame : stack) {
+    if (!user && frame.module == kOperatorModule) site.function = frame.function;
   }
   describe_inside(stack.first(user.value_or(stack.size())), site);
   site.backward =

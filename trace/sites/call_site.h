@@ -28,6 +28,21 @@ struct Frame {
   bool python = false;
 };
 
+// The module of a frame that stands for one of PyTorch's operators in an imported trace.
+inline constexpr std::string_view kOperatorModule = "/libtorch";
+
+// Whose code a frame is. kInstalled is a package or a binary that streamcheck does not know.
+enum class Owner : std::uint8_t { kSystem, kLibrary, kInstalled, kUser };
+
+// `file` is empty if there is none.
+struct SourceLine {
+  std::string function{};
+  std::string file{};
+  Int line = 0;
+
+  auto operator<=>(const SourceLine&) const = default;
+};
+
 struct Site {
   std::string function{};
   std::string file{};  // empty without debug information
@@ -40,8 +55,11 @@ struct Site {
   const Library* framework = nullptr;  // the outermost one among those libraries
   Idiom idiom{};
   bool python = false;
-  bool backward =
-      false;  // on a framework's thread for the backward pass, which runs no line of the user's
+  // On a framework's thread for the backward pass. The line is that of the thread that waits for
+  // it.
+  bool backward = false;
+  SourceLine caller{};   // for a line in a small wrapper or a header
+  SourceLine forward{};  // in a backward pass: the operation whose gradient this is
 
   auto operator<=>(const Site&) const = default;
 };
@@ -64,6 +82,14 @@ class KernelNames {
 std::optional<std::size_t> find_user_frame(std::span<const Frame> stack,
                                            const KernelNames& kernels);
 
+// It has a caller wherever the stack has one.
 std::optional<Site> find_site(std::span<const Frame> stack, const KernelNames& kernels);
+
+// The place of the frame itself.
+Site site_at(const Frame& frame);
+Owner owner_of(const Frame& frame);
+// Null if it is in none.
+const Library* known_library(const Frame& frame);
+Chore chore_of(const Frame& frame);
 
 }  // namespace streamcheck

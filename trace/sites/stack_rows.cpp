@@ -26,17 +26,27 @@ void StackRows::add(const PythonFrameRow& row) {
 
 void StackRows::add(const SourceRow& row) { sources_[{keep(row.file), row.line}] = keep(row.text); }
 
+void StackRows::add(const SampleFrameRow& row) {
+  SampleFrameRow& kept = sample_frames_[{row.process, row.frame}] = row;
+  kept.function = keep(row.function);
+  kept.file = keep(row.file);
+  if (kept.caller >= kept.frame) kept.caller.reset();  // a damaged file could have a cycle
+}
+
 std::vector<StackRows::Unnamed> StackRows::unnamed() const {
   std::set<std::tuple<Int, Int, Int>> seen;
   std::vector<Unnamed> found;
+  const auto look_at = [&](Int process, Int module_id, Int address) {
+    const std::tuple key{process, module_id, address};
+    const auto module = modules_.find({process, module_id});
+    if (module != modules_.end() && !symbols_.contains(key) && seen.insert(key).second)
+      found.push_back({module->second, address});
+  };
   for (const auto& [key, stack] : stacks_) {
-    for (const auto& [depth, place] : stack.native) {
-      const std::tuple address{key.first, place.first, place.second};
-      const auto module = modules_.find({key.first, place.first});
-      if (module != modules_.end() && !symbols_.contains(address) && seen.insert(address).second) {
-        found.push_back({module->second, place.second});
-      }
-    }
+    for (const auto& [depth, place] : stack.native) look_at(key.first, place.first, place.second);
+  }
+  for (const auto& [key, row] : sample_frames_) {
+    if (row.module) look_at(row.process, *row.module, row.address);
   }
   return found;
 }
@@ -49,24 +59,44 @@ std::vector<StackRows::Key> StackRows::stacks() const {
 }
 
 std::vector<Frame> StackRows::frames(Key stack) const {
-  static const std::map<Int, Frame> kNameless{{0, Frame{}}};
-  std::vector<Frame> frames;
+  std::vector<Frame> all;
   const Stack& parts = stacks_.at(stack);
-  for (const auto& [depth, place] : parts.native) {
-    const auto module = modules_.find({stack.first, place.first});
-    const auto symbols = symbols_.find({stack.first, place.first, place.second});
-    for (const auto& [level, symbol] : symbols != symbols_.end() ? symbols->second : kNameless) {
-      Frame& frame = frames.emplace_back(symbol);
-      if (module != modules_.end()) frame.module = module->second.path;
-      frame.address = place.second;
-    }
+  for (const auto& [depth, place] : parts.native) append_native(stack.first, place, all);
+  for (const auto& [depth, frame] : parts.python) append(frame, all);
+  for (MaybeInt id = parts.sampled; id;) {
+    const SampleFrameRow& row = sample_frames_.at({stack.first, *id});
+    for (const Frame& frame : frames(row)) all.push_back(frame);
+    id = row.caller;
   }
-  for (const auto& [depth, frame] : parts.python) frames.push_back(frame);
-  for (Frame& frame : frames) {
-    if (const auto text = sources_.find({frame.file, frame.line}); text != sources_.end())
-      frame.source = text->second;
+  return all;
+}
+
+std::vector<Frame> StackRows::frames(const SampleFrameRow& row) const {
+  std::vector<Frame> all;
+  if (row.module) {
+    append_native(row.process, {*row.module, row.address}, all);
+  } else {
+    append({.function = row.function, .file = row.file, .line = row.line, .python = true}, all);
   }
-  return frames;
+  return all;
+}
+
+void StackRows::append_native(Int process, std::pair<Int, Int> place,
+                              std::vector<Frame>& frames) const {
+  static const std::map<Int, Frame> kNameless{{0, Frame{}}};
+  const auto module = modules_.find({process, place.first});
+  const auto symbols = symbols_.find({process, place.first, place.second});
+  for (auto [level, frame] : symbols != symbols_.end() ? symbols->second : kNameless) {
+    if (module != modules_.end()) frame.module = module->second.path;
+    frame.address = place.second;
+    append(frame, frames);
+  }
+}
+
+void StackRows::append(Frame frame, std::vector<Frame>& frames) const {
+  if (const auto text = sources_.find({frame.file, frame.line}); text != sources_.end())
+    frame.source = text->second;
+  frames.push_back(frame);
 }
 
 std::string_view StackRows::keep(std::string_view text) {

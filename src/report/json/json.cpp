@@ -12,6 +12,15 @@ Json conflicts_json(const Finding& finding) {
                             : Json::array();
 }
 
+Json host_json(const HostShare& part) {
+  Json json = line_json(part.code);
+  json.update({{"module", or_null(part.module)},
+               {"state", spelling(part.state)},
+               {"share", part.share},
+               {"stack", part.stack}});
+  return json;
+}
+
 Json finding_json(const Report& report, const Finding& finding) {
   const Loop* loop = report.diagnosis->loop_of(finding.phase);
   const Forecast& alone = finding.alone;
@@ -43,6 +52,7 @@ Json finding_json(const Report& report, const Finding& finding) {
                              })},
           {"headline", remark_text(finding.advice.headline)},
           {"evidence", evidence_text(finding.advice.evidence)},
+          {"host", array_of(finding.host, host_json)},
           {"safety", finding.assessment ? Json(spelling(finding.assessment->safety)) : Json()},
           {"safety_text", or_null(safety_text(finding))},
           {"conflicts", conflicts_json(finding)},

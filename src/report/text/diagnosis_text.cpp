@@ -76,7 +76,7 @@ class Writer {
       text_ += site_lines(
           site, finding.sites.size() > 1 ? fmt::format(" ({})", count_text(use.calls, "call")) : "",
           terminal_);
-      lacks_lines_ = lacks_lines_ || (site.file.empty() && !site.module.empty());
+      lacks_lines_ = lacks_lines_ || (site.file.empty() && site.offset != 0);
     }
     if (finding.sites.size() > most) {
       text_ += fmt::format("       and {}\n",
@@ -96,6 +96,8 @@ class Writer {
     if (const std::string when = when_text(report_, finding); !when.empty())
       text_ += terminal_.wrap("   when:     ", when);
     text_ += terminal_.wrap("   saves:    ", saving_text(report_, finding));
+    if (const std::string host = host_text(advice.host); !host.empty())
+      text_ += terminal_.wrap("   host:     ", host);
     text_ +=
         terminal_.wrap("   evidence: ", evidence_text(advice.evidence) +
                                             (advice.inferred ? " (Inferred from timing.)" : ""));
@@ -120,10 +122,21 @@ class Writer {
       text_ += terminal_.wrap("hint: ",
                               "compile with -g, and do not strip, to get files and lines. It does "
                               "not slow the program down.");
-    if (!diagnosis_.findings.empty() && report_.trace.sites.empty()) {
+    const auto is_place = [](const Site& site) {
+      return !site.file.empty() || !site.module.empty();
+    };
+    const bool from_profiler =
+        report_.trace.evidence.between_calls == Evidence::BetweenCalls::kOperators;
+    if (!diagnosis_.findings.empty() && std::ranges::none_of(report_.trace.sites, is_place)) {
+      text_ += terminal_.wrap(
+          "hint: ", fmt::format("this trace has no call stacks. Record with `streamcheck run`{} to "
+                                "get files and lines.",
+                                from_profiler ? ", or profile with with_stack=True," : ""));
+    } else if (!diagnosis_.findings.empty() && from_profiler) {
       text_ += terminal_.wrap(
           "hint: ",
-          "this trace has no call stacks. Record with `streamcheck run` to get files and lines.");
+          "PyTorch's profiler may give the line where a function begins, and not the "
+          "one that ran. `streamcheck run` gives that.");
     }
     if (diagnosis_.priced_share < 1) {
       text_ += terminal_.wrap(

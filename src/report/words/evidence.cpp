@@ -7,14 +7,25 @@
 
 namespace streamcheck {
 
+std::string file_and_line(const std::string& path, Int line) {
+  return fmt::format("{}:{}", std::filesystem::path(path).filename().string(), line);
+}
+
 std::string site_text(const Site& site) {
   if (site.backward && site.file.empty()) return "the backward pass, on PyTorch's autograd thread";
   std::string text;
   if (!site.file.empty()) {
-    text = fmt::format("{}:{} in {}", std::filesystem::path(site.file).filename().string(),
-                       site.line, site.function);
+    text = fmt::format("{} in {}", file_and_line(site.file, site.line), site.function);
+    if (!site.caller.file.empty())
+      text += ", called from " + file_and_line(site.caller.file, site.caller.line);
+    if (site.backward) text += ", in the backward pass";
+    if (const SourceLine& forward = site.forward;
+        !forward.file.empty() && (forward.file != site.file || forward.line != site.line))
+      text += " of " + file_and_line(forward.file, forward.line);
   } else if (!site.function.empty()) {
-    text = fmt::format("{}+{:#x} in {}", site.function, site.offset, site.module);
+    text = site.function;
+    if (site.offset != 0) text += fmt::format("+{:#x}", site.offset);
+    if (!site.module.empty()) text += " in " + site.module;
   } else if (!site.module.empty()) {
     text = fmt::format("{}+{:#x}", site.module, site.offset);
   } else {
@@ -169,6 +180,34 @@ std::string_view reason_text(Reason reason) {
     case kUnexplained: return "of something that the trace does not show";
     default: return "it had only just been issued";
   }
+}
+
+std::string host_text(std::span<const HostShare> shares) {
+  constexpr std::size_t kMost = 4;
+  constexpr double kLeast = 0.03;
+  constexpr auto kStates = std::to_array<std::string_view>(
+      {"", "", "with no core", "collecting garbage", "in CUDA calls", "in I/O", "asleep", "blocked",
+       "waiting for a lock or a thread", "waiting for the GIL"});
+  static_assert(kStates.size() == spellings(HostState{}).size());
+  std::vector<std::string> parts;
+  for (const HostShare& one : shares.first(std::min(shares.size(), kMost))) {
+    if (one.share < kLeast) break;
+    const SourceLine& code = one.code;
+    const std::string place = code.file.empty() ? one.module : file_and_line(code.file, code.line);
+    std::string text = fmt::format("{:.0f}% ", 100 * one.share);
+    if (one.stack.empty() && !code.file.empty()) {
+      text += fmt::format("at {} in `{}`", place, code.function);
+    } else if (code.function.empty()) {
+      text += place.empty() ? "in code that was not seen" : "in " + place;
+    } else {
+      text += fmt::format("in `{}`{}", code.function, place.empty() ? "" : " (" + place + ")");
+    }
+    if (const std::string_view state = kStates.at(static_cast<std::size_t>(one.state));
+        !state.empty())
+      text += fmt::format(", {}", state);
+    parts.push_back(std::move(text));
+  }
+  return fmt::format("{}", fmt::join(parts, "; "));
 }
 
 std::string remark_text(const Remark& remark) { return text_of(remark); }

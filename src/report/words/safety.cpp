@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "base/text.h"
 #include "src/report/words/words.h"
@@ -14,8 +13,10 @@ constexpr std::size_t kMostConflicts = 2;
 // Empty if it has no line.
 std::string line_text(std::string_view lead, const std::optional<Site>& site) {
   if (!site || site->file.empty()) return {};
-  return fmt::format(" {} {}:{}", lead, std::filesystem::path(site->file).filename().string(),
-                     site->line);
+  const SourceLine& caller = site->caller;
+  return fmt::format(
+      " {} {}{}", lead, file_and_line(site->file, site->line),
+      caller.file.empty() ? "" : " (called from " + file_and_line(caller.file, caller.line) + ")");
 }
 
 std::string_view sureness_text(const Conflict& conflict) {

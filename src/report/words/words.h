@@ -15,6 +15,8 @@
 
 namespace streamcheck {
 
+// "pipeline.cu:41".
+std::string file_and_line(const std::string& path, Int line);
 // "pipeline.cu:41 in main", or what is known in place of that.
 std::string site_text(const Site& site);
 
@@ -36,6 +38,9 @@ std::string work_phrase(const WorkFact& work);
 std::string call_phrase(const CallFact& call);
 // It completes "it waited because".
 std::string_view reason_text(Reason reason);
+
+// "71% in `decode` (data.py:12); 22% in `read` (libc.so.6), in I/O".
+std::string host_text(std::span<const HostShare> shares);
 
 std::string remark_text(const Remark& remark);
 std::string evidence_text(std::span<const Fact> evidence);

@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "trace/builder/link.h"
 #include "trace/format/rows.h"
-#include "trace/model/link.h"
 
 namespace streamcheck {
 

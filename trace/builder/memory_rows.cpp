@@ -1,4 +1,4 @@
-#include "trace/model/memory_rows.h"
+#include "trace/builder/memory_rows.h"
 
 #include <algorithm>
 #include <tuple>

@@ -1,4 +1,4 @@
-#include "trace/model/builder.h"
+#include "trace/builder/builder.h"
 
 #include <algorithm>
 #include <array>
@@ -6,6 +6,7 @@
 #include <limits>
 #include <tuple>
 
+#include "trace/builder/sampled_waits.h"
 #include "trace/model/blind_spots.h"
 
 namespace streamcheck {
@@ -172,6 +173,12 @@ void TraceBuilder::add(const GraphNodeRow& row) {
                    row.stack ? stack_id(row.process, *row.stack) : StackId());
 }
 
+void TraceBuilder::add(const SampleRow& row) {
+  if (!timed(row.start, row.duration)) return;
+  const ThreadId holder = row.holder ? topology_.thread(row.process, *row.holder) : ThreadId();
+  sites_.add(row, topology_.thread(row.process, row.thread), holder);
+}
+
 Trace TraceBuilder::finish(const Evidence& evidence) && {
   trace_.evidence = evidence;
   const Topology::FinalIds ids = topology_.finish(trace_);
@@ -228,6 +235,9 @@ Trace TraceBuilder::finish(const Evidence& evidence) && {
   }
   add_unrecorded(link(trace_, links_));
   std::move(memory_).finish(trace_, links_, ids.processes);
+  sites_.add_profile(trace_, ids);
+  sites_.lend_lines(trace_);
+  add_sampled_waits(trace_);
   warn_of_missing_calls();
   std::ranges::sort(trace_.warnings);
   const auto repeated = std::ranges::unique(trace_.warnings);
@@ -311,17 +321,7 @@ void TraceBuilder::add_sites() {
   KernelNames kernels;
   for (const Shape& shape : trace_.shapes) kernels.add(trace_.names[shape.name]);
   for (const auto& [stack, kernel] : launched_) kernels.add(trace_.names[kernel]);
-  trace_.stack_sites = Table<StackId, SiteId>(stack_ids_.size());
-  std::map<Site, SiteId> known;
-  for (const StackRows::Key& key : stacks_.stacks()) {
-    const auto used = stack_ids_.find(key);
-    if (used == stack_ids_.end()) continue;
-    if (const auto site = find_site(stacks_.frames(key), kernels)) {
-      SiteId& id = known[*site];
-      if (!id) id = trace_.sites.add(*site);
-      trace_.stack_sites[used->second] = id;
-    }
-  }
+  sites_.add_sites(trace_, {stack_ids_.begin(), stack_ids_.end()}, kernels);
 }
 
 void TraceBuilder::add_migrations(const Topology::FinalIds& ids) {

@@ -12,12 +12,12 @@
 #include <utility>
 #include <vector>
 
+#include "trace/builder/link.h"
+#include "trace/builder/memory_rows.h"
+#include "trace/builder/site_rows.h"
+#include "trace/builder/topology.h"
 #include "trace/format/rows.h"
-#include "trace/model/link.h"
-#include "trace/model/memory_rows.h"
-#include "trace/model/topology.h"
 #include "trace/model/trace.h"
-#include "trace/sites/stack_rows.h"
 
 namespace streamcheck {
 
@@ -43,6 +43,7 @@ class TraceBuilder {
   void add(const MigrationRow& row);
   void add(const AllocationRow& row);
   void add(const GraphNodeRow& row);
+  void add(const SampleRow& row);
   template <class Row>
     requires requires(MemoryRows& memory, const Row& row) { memory.add(row); }
   void add(const Row& row) {
@@ -56,12 +57,15 @@ class TraceBuilder {
   template <class Row>
     requires requires(StackRows& stacks, const Row& row) { stacks.add(row); }
   void add(const Row& row) {
-    stacks_.add(row);
+    stacks().add(row);
   }
 
   // Makes room for about this many calls and operations.
   void expect(Int calls, Int operations);
-  StackRows& stacks() { return stacks_; }
+  StackRows& stacks() { return sites_.stacks(); }
+  void add_forward(Int process, Int backward_stack, Int forward_stack) {
+    sites_.add_forward({process, backward_stack}, {process, forward_stack});
+  }
   void warn(std::string warning) { trace_.warnings.push_back(std::move(warning)); }
   void mark_backward_thread(Int process, Int thread) {
     backward_threads_.insert(topology_.thread(process, thread));
@@ -98,7 +102,7 @@ class TraceBuilder {
 
   Trace trace_;
   Topology topology_;
-  StackRows stacks_;
+  SiteRows sites_;
   MemoryRows memory_;
   Links links_;
   std::map<std::string, NameId, std::less<>> names_;

@@ -1,4 +1,4 @@
-#include "trace/model/topology.h"
+#include "trace/builder/topology.h"
 
 #include <algorithm>
 #include <limits>

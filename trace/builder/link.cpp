@@ -1,4 +1,4 @@
-#include "trace/model/link.h"
+#include "trace/builder/link.h"
 
 #include <algorithm>
 #include <future>
