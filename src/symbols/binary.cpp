@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
-#include <span>
 
 #include "base/text.h"
 #include "trace/cuda/demangle.h"
@@ -14,7 +13,8 @@
 namespace streamcheck {
 namespace {
 
-using Scopes = std::unique_ptr<Dwarf_Die, void (*)(void*)>;
+// Bounds the recursion into a damaged file.
+constexpr int kDeepestScope = 200;
 
 std::string text_attribute(Dwarf_Die* die, unsigned int name) {
   Dwarf_Attribute attribute;
@@ -49,27 +49,54 @@ Dwarf_Die* find_unit(Dwfl_Module* module, Dwarf_Addr address, Dwarf_Addr& bias) 
   return nullptr;
 }
 
+// libdw's own search does not look inside a function that lacks the address, and so misses its
+// lambdas.
+void list_functions(Dwarf_Die scope, int depth, Binary::Functions& functions) {
+  if (depth > kDeepestScope || dwarf_child(&scope, &scope) != 0) return;
+  do {
+    const int tag = dwarf_tag(&scope);
+    Dwarf_Addr base = 0;
+    Dwarf_Addr start = 0;
+    Dwarf_Addr end = 0;
+    for (std::ptrdiff_t next = 0;
+         tag == DW_TAG_subprogram && (next = dwarf_ranges(&scope, next, &base, &start, &end)) > 0;)
+      functions[start] = dwarf_dieoffset(&scope);
+    if (tag != DW_TAG_inlined_subroutine) list_functions(scope, depth + 1, functions);
+  } while (dwarf_siblingof(&scope, &scope) == 0);
+}
+
+// The outermost first.
+std::vector<Dwarf_Die> inlined_at(Dwarf_Die scope, Dwarf_Addr address) {
+  std::vector<Dwarf_Die> inlined;
+  for (bool more = dwarf_child(&scope, &scope) == 0; more;) {
+    if (dwarf_haspc(&scope, address) <= 0) {
+      more = dwarf_siblingof(&scope, &scope) == 0;
+      continue;
+    }
+    if (dwarf_tag(&scope) == DW_TAG_inlined_subroutine) inlined.push_back(scope);
+    more = dwarf_child(&scope, &scope) == 0;
+  }
+  return inlined;
+}
+
 // Splits the last location into the functions that were inlined at the address.
-void add_inlined(Dwarf_Die* unit, Dwarf_Addr address, std::vector<Location>& locations) {
-  Dwarf_Die* found = nullptr;
-  int count = dwarf_getscopes(unit, address, &found);
-  const Scopes innermost(found, std::free);
-  if (count <= 0) return;
-  // The first call follows an inlined function to its definition; this one follows it to its
-  // caller.
-  found = nullptr;
-  count = dwarf_getscopes_die(innermost.get(), &found);
-  const Scopes scopes(found, std::free);
+void add_inlined(Dwarf_Die* unit, const Binary::Functions& functions, Dwarf_Addr address,
+                 std::vector<Location>& locations) {
+  const auto next = functions.upper_bound(address);
+  Dwarf_Die function;
   Dwarf_Files* files = nullptr;
-  if (count <= 0 || dwarf_getsrcfiles(unit, &files, nullptr) != 0) return;
-  for (Dwarf_Die& scope : std::span(scopes.get(), count)) {
-    if (dwarf_tag(&scope) == DW_TAG_subprogram) return;
-    if (dwarf_tag(&scope) != DW_TAG_inlined_subroutine) continue;
+  if (next == functions.begin() ||
+      dwarf_offdie(dwarf_cu_getdwarf(unit->cu), std::prev(next)->second, &function) == nullptr ||
+      dwarf_getsrcfiles(unit, &files, nullptr) != 0)
+    return;
+  for (std::vector<Dwarf_Die> scopes = inlined_at(function, address); !scopes.empty();
+       scopes.pop_back()) {
+    Dwarf_Die* scope = &scopes.back();
     Location caller = locations.back();
     caller.file = full_path(
-        unit, dwarf_filesrc(files, number_attribute(&scope, DW_AT_call_file), nullptr, nullptr));
-    caller.line = static_cast<Int>(number_attribute(&scope, DW_AT_call_line));
-    locations.back().function = function_name(&scope);
+        unit, dwarf_filesrc(files, number_attribute(scope, DW_AT_call_file), nullptr, nullptr));
+    caller.line = static_cast<Int>(number_attribute(scope, DW_AT_call_line));
+    locations.back().function = function_name(scope);
     locations.push_back(std::move(caller));
   }
 }
@@ -108,7 +135,7 @@ std::optional<Binary> Binary::open(const std::string& path, std::string_view bui
   return binary;
 }
 
-std::vector<Location> Binary::locate(Int address) const {
+std::vector<Location> Binary::locate(Int address) {
   const auto at = static_cast<Dwarf_Addr>(address);
   std::vector<Location> locations(1);
   const auto next = std::ranges::upper_bound(symbols_, at, {}, &Symbol::start);
@@ -122,7 +149,9 @@ std::vector<Location> Binary::locate(Int address) const {
   if (int number = 0; line != nullptr && dwarf_lineno(line, &number) == 0) {
     locations[0].file = full_path(unit, dwarf_linesrc(line, nullptr, nullptr));
     locations[0].line = number;
-    add_inlined(unit, at - bias, locations);
+    const auto [functions, is_new] = units_.try_emplace(dwarf_dieoffset(unit));
+    if (is_new) list_functions(*unit, 0, functions->second);
+    add_inlined(unit, functions->second, at - bias, locations);
   }
   return locations;
 }

@@ -2,6 +2,7 @@
 
 // Names the addresses of one binary, with libdw.
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -27,7 +28,10 @@ class Binary {
   static std::optional<Binary> open(const std::string& path, std::string_view build_id);
 
   // One for each function that the address is in, the innermost inlined one first. Never empty.
-  std::vector<Location> locate(Int address) const;
+  std::vector<Location> locate(Int address);
+
+  // Where each function is described, by where its code starts.
+  using Functions = std::map<std::uint64_t, std::uint64_t>;
 
  private:
   struct Symbol {
@@ -39,6 +43,7 @@ class Binary {
 
   std::shared_ptr<Dwfl> dwfl_;
   Dwfl_Module* module_ = nullptr;
+  std::map<std::uint64_t, Functions> units_;
   std::vector<Symbol> symbols_;  // by start; libdw's own look-up reads them all for each address
 };
 

@@ -22,7 +22,7 @@ context, module, kernel = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_void_p(
 def run_kernel(microseconds=1000, stream=None, driver=cuda):
     length = ctypes.c_uint32(microseconds)
     arguments = (ctypes.c_void_p * 1)(ctypes.addressof(length))
-    cuda.cuLaunchKernel(kernel, 1, 1, 1, 32, 1, 1, 0, stream, arguments, None)
+    driver.cuLaunchKernel(kernel, 1, 1, 1, 32, 1, 1, 0, stream, arguments, None)
     driver.cuStreamSynchronize(stream)  # <- holder
 
 
@@ -81,6 +81,7 @@ def keeps_the_gil():
         cuda.cuStreamCreate(ctypes.byref(stream), 1)
         for _ in range(STEPS):
             run_kernel(10_000, stream, cuda_with_gil)
+            time.sleep(0.001)
 
     other = threading.Thread(target=serve)
     other.start()
