@@ -169,6 +169,27 @@ void Scenario::range(const std::string& name, Time start, Time end) {
   add(RangeRow{process_, 1, start.count(), (end - start).count(), names_.emplace_back(name)});
 }
 
+void Scenario::sample(Time start, Time end, const Doing& doing) {
+  std::vector<SourceLine> stack = doing.inside;
+  if (doing.line != 0) stack.insert(stack.begin(), {"main", "app.cu", doing.line});
+  MaybeInt frame;
+  for (const SourceLine& code : stack) {
+    add(SampleFrameRow{process_,
+                       ++sampled_frames_,
+                       frame,
+                       {},
+                       0,
+                       names_.emplace_back(code.function),
+                       names_.emplace_back(code.file),
+                       code.line});
+    frame = sampled_frames_;
+  }
+  for (Time at = std::chrono::ceil<std::chrono::milliseconds>(start); at < end; at += 1ms) {
+    add(SampleRow{process_, doing.thread, at.count(), 0, kMillisecond, frame, doing.state,
+                  doing.holder, doing.child ? 1 : 0});
+  }
+}
+
 Trace Scenario::trace() const {
   TraceBuilder builder;
   for (const AnyRow& row : rows) std::visit([&](const auto& one) { builder.add(one); }, row);

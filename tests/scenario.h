@@ -65,6 +65,16 @@ struct TimedCall {
   std::string_view api{};  // by default, the kind's own name
 };
 
+// What a thread was seen doing.
+struct Doing {
+  Int line = 1;                      // of `main`; 0 for a thread that runs none
+  std::vector<SourceLine> inside{};  // Python's frames below that, the outermost first
+  HostState state = HostState::kRunning;
+  Int thread = 1;
+  MaybeInt holder{};
+  bool child = false;
+};
+
 class Scenario {
  public:
   explicit Scenario(Int copy_engines = 2);
@@ -92,6 +102,8 @@ class Scenario {
   // The calls of this line go through a library's function.
   void through(Int line, std::string_view module, std::string_view function);
   void range(const std::string& name, Time start, Time end);
+  // A sample for each millisecond of the clock that lies in [start, end).
+  void sample(Time start, Time end, const Doing& doing);
   void add(const AnyRow& row) { rows.push_back(row); }
 
   Trace trace() const;
@@ -109,6 +121,7 @@ class Scenario {
   Int copy_engines_;
   Int process_ = 0;
   Int correlation_ = 0;
+  Int sampled_frames_ = 0;
   Int last_stream_ = kNullStream;
   std::map<std::tuple<std::vector<Int>, std::vector<Int>, Int>, Int> operands_;
   std::set<Int> nodes_;
@@ -126,6 +139,11 @@ class Host {
   explicit Host(Scenario& run, Int thread = 1) : run_(run), thread_(thread) {}
 
   void work(Time length) { now += length; }
+  void work(Time length, Doing doing) {
+    doing.thread = thread_;
+    run_.sample(now, now + length, doing);
+    now += length;
+  }
   // `issued` and `start` are filled in.
   void launch(Int stream, GpuWork work) { run_.kernel(stream, placed(stream, std::move(work))); }
   void copy(Int stream, Direction direction, GpuWork work) {

@@ -34,7 +34,7 @@ bool is_telling(const Place& place, const Place* caller) {
       (is_private || last.starts_with('<') || std::ranges::count(kWrappers, last) > 0))
     return false;
   // Of native libraries, the function that was called.
-  return place.python || caller == nullptr || caller->module != place.module;
+  return place.python || caller == nullptr || caller->python || caller->module != place.module;
 }
 
 HostShare share_at(const Site& site) {

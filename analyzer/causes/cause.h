@@ -107,6 +107,8 @@ struct Cause {
   bool is_rewrite = false;
   // Where that cause is found in the same loop, a small finding of this one is more of the same.
   std::string_view small_part_of{};
+  // Where that cause's fix wins the same time, it is the smaller change and is listed first.
+  std::string_view gives_way_to{};
   bool removes_order = false;
   // The same cause with another fix, which is priced and listed by itself.
   const Cause* other_form = nullptr;

@@ -240,6 +240,7 @@ extern const Cause kHostSync{.name = "host-sync",
                              .find = find,
                              .advise = advise,
                              .lacks = lacks,
+                             .gives_way_to = "host-lock",
                              .removes_order = true};
 
 }  // namespace streamcheck

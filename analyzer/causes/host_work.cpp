@@ -192,6 +192,7 @@ extern const Cause kHostWork{.name = "host-work",
                              .advise = advise_on_chore,
                              .when_once = only_faster,
                              .once = Once::kStartUp,
-                             .small_part_of = "short-kernels"};
+                             .small_part_of = "short-kernels",
+                             .gives_way_to = "host-sync"};
 
 }  // namespace streamcheck

@@ -157,7 +157,11 @@ class Ranking {
       return suspect.edit.changes == Change::kCopyStream && op != nullptr &&
              op->host_memory == MemoryKind::kPageable;
     };
-    const bool doubtful = std::ranges::any_of(fix.suspects, defers_result) ||
+    // PyTorch's profiler makes launches look slower than they are.
+    const bool inflated =
+        model_.trace().evidence.between_calls == Evidence::BetweenCalls::kOperators &&
+        has(fix.suspects.front().edit.changes, Change::kInGraph);
+    const bool doubtful = inflated || std::ranges::any_of(fix.suspects, defers_result) ||
                           std::ranges::any_of(fix.suspects, moves_pageable);
     return doubtful ? calibration_.deferrable_share : 1;
   }
@@ -198,6 +202,32 @@ class Ranking {
     fixes_ = std::move(kept);
   }
 
+  // It drops no wait for the GPU, or only puts off reading a value. Long host work after any other
+  // sync is likely to be on what that waited for.
+  bool is_small_change(const Candidate& fix) const {
+    return std::ranges::all_of(fix.suspects, [&](const Suspect& suspect) {
+      if (suspect.part_of || is_about_gap(suspect.edit.changes)) return true;
+      const WorkId awaited = model_.observed.calls.get(suspect.call).work;
+      return has(suspect.edit.changes, Change::kReadLater) &&
+             (!awaited || model_.program.op(awaited).bytes <= calibration_.readback_bytes);
+    });
+  }
+
+  void put_smaller_changes_first(Fixes& fixes) {
+    for (auto larger = fixes.begin(); larger != fixes.end(); ++larger) {
+      const Candidate* fix = *larger;
+      const auto smaller = std::find_if(larger + 1, fixes.end(), [&](const Candidate* other) {
+        if (other->cause->name != fix->cause->gives_way_to || other->phase != fix->phase ||
+            other->paid_once != fix->paid_once || !is_small_change(*other))
+          return false;
+        const Fixes before = with(baseline(fix), {other});
+        const Ns left = untraced_.forecast(with(before, {fix}), before, part(fix)).gain.most();
+        return share(left, alone(fix).gain.most()) < calibration_.additive_error;
+      });
+      if (smaller != fixes.end()) std::rotate(larger, smaller, smaller + 1);
+    }
+  }
+
   // The other cause with whose fix this one gains most.
   std::string_view hider(const Candidate* fix) {
     std::string_view cause;
@@ -221,6 +251,7 @@ class Ranking {
     std::ranges::copy_if(set_up, std::back_inserter(listed),
                          [&](const Candidate* fix) { return is_worth_listing(fix); });
     sort_by_value(listed);
+    put_smaller_changes_first(listed);
     for (const Candidate* fix : listed) {
       Finding finding = describe(model_, result_.loops, *fix, listed);
       finding.fix = candidates_.at(fix);

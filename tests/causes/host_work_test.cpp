@@ -1,3 +1,4 @@
+#include "src/report/words/words.h"
 #include "tests/scenario.h"
 
 namespace streamcheck {
@@ -56,6 +57,143 @@ TEST(HostWork, NamesADataLoaderOnlyWhereOneRan) {
   EXPECT_THAT(load_batches("enumerate(DataLoader)").findings.at(0).advice.fix,
               HasSubstr("num_workers"));
   EXPECT_THAT(load_batches("decode").findings.at(0).advice.fix, Not(HasSubstr("num_workers")));
+}
+
+constexpr std::string_view kTorch = "/env/site-packages/torch/";
+SourceLine in_torch(const std::string& function, const std::string& file) {
+  return {function, std::string(kTorch) + file, 1};
+}
+const SourceLine kNextBatch = in_torch("_BaseDataLoaderIter.__next__", "utils/data/dataloader.py");
+const SourceLine kFetch = in_torch("fetch", "utils/data/_utils/fetch.py");
+const SourceLine kItem{"Photos.__getitem__", "data.py", 9};
+const SourceLine kDecode{"decode_jpeg", "data.py", 3};
+
+// Steps that each begin with `before`, and then wait for a kernel.
+class Steps {
+ public:
+  explicit Steps(const std::function<void(Scenario&, Host&, Int step)>& before, Time kernel = 10ms,
+                 Int count = 20) {
+    Scenario run;
+    Host host(run);
+    run.add(SettingRow{0, kCoresSetting, "8"});
+    for (Int step = 0; step < count; ++step) {
+      before(run, host, step);
+      host.launch(kNullStream, {.length = kernel, .line = 60});
+      host.sync({}, 61);
+    }
+    trace_ = run.trace();
+    std::ranges::copy_if(
+        diagnose(trace_).findings, std::back_inserter(found),
+        [](const Finding& one) { return one.cause == "host-work" && !one.paid_once; });
+  }
+
+  Int line(std::size_t finding) const {
+    return trace_.sites[found.at(finding).sites.at(0).site].line;
+  }
+  std::string headline(std::size_t finding) const {
+    return remark_text(found.at(finding).advice.headline);
+  }
+
+  std::vector<Finding> found;
+
+ private:
+  Trace trace_;
+};
+
+TEST(HostWork, NamesTheLineThatRanAndTheFunctionsBelowIt) {
+  const Steps steps([](Scenario&, Host& host, Int) {
+    host.work(30ms, {.line = 50, .inside = {kNextBatch, kFetch, kItem, kDecode}});
+    host.work(10ms, {.line = 50, .inside = {kNextBatch, kFetch, kItem, {"resize", "data.py", 6}}});
+  });
+  ASSERT_THAT(steps.found, ElementsAre(SpeedsUp("host-work", 5)));
+  EXPECT_EQ(steps.line(0), 50);
+  EXPECT_EQ(steps.headline(0),
+            "the GPU idled 40.0 ms a step while app.cu:50 waited for the DataLoader: 75% in "
+            "`decode_jpeg`, 25% in `resize`");
+  EXPECT_THAT(steps.found[0].advice.fix, HasSubstr("num_workers=7"));
+}
+
+TEST(HostWork, OnlyWhatTheGpuWaitedForCounts) {
+  const Steps steps([](Scenario&, Host& host, Int) {
+    host.launch(kNullStream, {.length = 30ms, .line = 40});
+    host.work(30ms, {.line = 41, .inside = {{"hidden", "data.py", 1}}});
+    host.work(10ms, {.line = 42, .inside = {{"exposed", "data.py", 2}}});
+  });
+  EXPECT_EQ(steps.line(0), 42);
+  ASSERT_EQ(steps.found[0].host.size(), 1);
+  EXPECT_EQ(steps.found[0].host[0].code.function, "exposed");
+}
+
+TEST(HostWork, TwoChoresInOneStretchAreEachPricedForTheirPart) {
+  const Steps steps([](Scenario&, Host& host, Int) {
+    host.work(20ms, {.line = 30, .inside = {in_torch("save", "serialization.py")}});
+    host.work(10ms, {.line = 31, .state = HostState::kGc});
+  });
+  ASSERT_THAT(steps.found, ElementsAre(SpeedsUp("host-work", 2), SpeedsUp("host-work", 4.0 / 3)));
+  EXPECT_THAT(steps.found[0].advice.fix, HasSubstr("async_save"));
+  EXPECT_THAT(steps.found[1].advice.fix, HasSubstr("gc.freeze()"));
+  EXPECT_EQ(steps.line(1), 31);
+}
+
+TEST(HostWork, StretchesShorterThanASampleAreJudgedTogether) {
+  const Steps steps(
+      [](Scenario&, Host& host, Int) { host.work(300us, {.line = 30, .inside = {kDecode}}); },
+      400us, 200);
+  ASSERT_THAT(steps.found, ElementsAre(SpeedsUp("host-work", 1.73)));
+  EXPECT_EQ(steps.found[0].sites.size(), 1);
+  EXPECT_EQ(steps.line(0), 30);
+}
+
+TEST(HostWork, CollectionsThatStrikeAnywhereAreOneFinding) {
+  const Steps steps([](Scenario&, Host& host, Int step) {
+    if (step % 4 == 1) host.work(20ms, {.line = 10 + step, .state = HostState::kGc});
+  });
+  ASSERT_THAT(steps.found, ElementsAre(SpeedsUp("host-work", 1.52)));
+  EXPECT_EQ(steps.found[0].every, 4);
+}
+
+TEST(HostWork, ALibraryThatOnlyCallsTheUsersCodeIsNotTheChore) {
+  const Steps steps([](Scenario&, Host& host, Int) {
+    host.work(10ms,
+              {.line = 30, .inside = {{"run", "/env/site-packages/wandb/agent.py", 1}, kDecode}});
+  });
+  EXPECT_THAT(steps.headline(0), HasSubstr("worked on the CPU"));
+}
+
+TEST(HostWork, AWaitInMpiMayGainNothing) {
+  const Steps steps([](Scenario&, Host& host, Int) {
+    host.work(10ms, {.line = 30, .inside = {{"Allreduce", "/env/site-packages/mpi4py/MPI.py", 1}}});
+  });
+  EXPECT_THAT(steps.headline(0), HasSubstr("waited in MPI"));
+  EXPECT_EQ(steps.found[0].alone.gain.low, 0);
+}
+
+TEST(HostWork, AWaitForAnotherThreadSaysWhatThatDid) {
+  const Steps steps([](Scenario& run, Host& host, Int) {
+    run.sample(host.now, host.now + 10ms, {.line = 0, .inside = {kDecode}, .thread = 2});
+    host.work(10ms, {.line = 30, .state = HostState::kLock});
+  });
+  EXPECT_THAT(steps.headline(0), HasSubstr("app.cu:30 waited for another thread"));
+  EXPECT_THAT(evidence_text(steps.found[0].advice.evidence), HasSubstr("`decode_jpeg`"));
+}
+
+Steps with_workers(Int count, HostState state) {
+  return Steps([&](Scenario& run, Host& host, Int) {
+    for (Int worker = 0; worker < count; ++worker) {
+      run.sample(host.now, host.now + 10ms,
+                 {50, {kFetch, kItem, kDecode}, state, 100 + worker, {}, /*child=*/true});
+    }
+    host.work(10ms, {.line = 50, .inside = {kNextBatch}, .state = HostState::kBlocked});
+  });
+}
+
+TEST(HostWork, TellsTooFewWorkersFromSlowOnes) {
+  const Steps few = with_workers(1, HostState::kRunning);
+  EXPECT_THAT(few.headline(0), HasSubstr("100% in `decode_jpeg`"));
+  EXPECT_THAT(few.found[0].advice.fix, HasSubstr("too few"));
+  EXPECT_THAT(with_workers(7, HostState::kRunning).found.at(0).advice.fix,
+              HasSubstr("too slow, and there is no core"));
+  EXPECT_THAT(with_workers(2, HostState::kIo).found.at(0).advice.fix, HasSubstr("storage"));
 }
 
 }  // namespace

@@ -63,6 +63,16 @@ TEST(CallSite, InPythonIsTheScriptsLineWithTheFrameworksIdiom) {
   }
 }
 
+TEST(CallSite, PyTorchsProfilerCutsTheRootOffEachPath) {
+  const auto python = [](std::string_view file) {
+    return Frame{.file = file, .line = 1, .python = true};
+  };
+  const Site site = site_of({python("torch/nn/modules/linear.py"), python("contextlib.py"),
+                             python("transformers/trainer.py"), python("torchlike/train.py")});
+  EXPECT_EQ(site.file, "torchlike/train.py");
+  EXPECT_EQ(site.library, "PyTorch");
+}
+
 TEST(CallSite, TheBackwardThreadIsLabelled) {
   EXPECT_TRUE(site_of({kDriver,
                        {.module = "/env/site-packages/torch/lib/libtorch_cpu.so",

@@ -191,6 +191,9 @@ Chore chore_of(const Frame& frame) {
 }
 
 Site site_at(const Frame& frame) {
+  // After a `#`, PyTorch names the class that does the work.
+  if (frame.module == kOperatorModule)
+    return {.function = std::string(frame.function.substr(0, frame.function.find('#')))};
   Site site{
       .function = frame.python ? std::string(frame.function) : bare_function_name(frame.function),
       .file = std::string(frame.file),
@@ -247,7 +250,7 @@ std::optional<Site> find_site(std::span<const Frame> stack, const KernelNames& k
     site.caller = caller_of(stack, *user);
   }
   for (const Frame& frame : stack) {
-    if (!user && frame.module == kOperatorModule) site.function = frame.function;
+    if (!user && frame.module == kOperatorModule) site.function = site_at(frame).function;
   }
   describe_inside(stack.first(user.value_or(stack.size())), site);
   site.backward =

@@ -17,6 +17,7 @@ Json finding_json(const Report& report, const Finding& finding) {
   return {{"cause", finding.cause},
           {"headline", remark_text(finding.advice.headline)},
           {"saves", saving_text(report, finding)},
+          {"host", host_text(finding.advice.host)},
           {"evidence", evidence_text(finding.advice.evidence)},
           {"safety", safety_text(finding)},
           {"fix", finding.advice.fix},

@@ -2,7 +2,7 @@
 
 /**
  * @typedef {{cause: string, headline: string, saves: string, evidence: string, fix: string,
- *   safety: string, check: string, victim: ?number,
+ *   host: string, safety: string, check: string, victim: ?number,
  *   sites: {place: string, source: string}[]}} Finding
  */
 
@@ -85,8 +85,8 @@ function addFinding(finding, index) {
     const where = add(list, 'dd', place);
     if (source) add(where, 'code', source);
   }
-  for (const [term, text] of [['Why', finding.evidence], ['Safety', finding.safety],
-    ['Fix', finding.fix], ['Check', finding.check]]) {
+  for (const [term, text] of [['Host', finding.host], ['Why', finding.evidence],
+    ['Safety', finding.safety], ['Fix', finding.fix], ['Check', finding.check]]) {
     if (!text) continue;
     add(list, 'dt', term);
     add(list, 'dd', text.replaceAll('`', ''));
