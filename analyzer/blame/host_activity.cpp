@@ -25,16 +25,22 @@ void visit_samples(const Model& model, const HostCall& call, ThreadId thread, St
 bool is_telling(const Place& place, const Place* caller) {
   const std::string_view name = place.code.function;
   const std::string_view last = name.substr(name.rfind('.') + 1);
-  if (last.empty()) return place.owner == Owner::kInstalled && !place.python;
-  if (place.owner == Owner::kUser) return !last.starts_with('<');
-  constexpr auto kWrappers =
-      std::to_array<std::string_view>({"wrapper", "wrapped", "inner", "decorate_context", "fn"});
-  const bool is_private = last.starts_with('_') && !(last.ends_with("__") && last != name);
-  if (place.python &&
-      (is_private || last.starts_with('<') || std::ranges::count(kWrappers, last) > 0))
+  if (place.owner == Owner::kUser) return !last.empty() && !last.starts_with('<');
+  // Of the standard libraries, what the program itself called. Python's frames say that better.
+  if (place.owner == Owner::kSystem && caller != nullptr && !place.code.file.starts_with('<') &&
+      (caller->owner < Owner::kInstalled || caller->python != place.python))
     return false;
-  // Of native libraries, the function that was called.
-  return place.python || caller == nullptr || caller->python || caller->module != place.module;
+  if (!place.python) {
+    const bool entered = caller == nullptr || caller->python ||
+                         (caller->module != place.module &&
+                          (place.library == nullptr || caller->library != place.library));
+    return entered && !name.starts_with("pybind11::") &&
+           (!name.empty() || place.owner == Owner::kInstalled);
+  }
+  constexpr auto kWrappers = std::to_array<std::string_view>(
+      {"", "wrapper", "wrapped", "inner", "decorate_context", "fn"});
+  const bool is_private = last.starts_with('_') && !(last.ends_with("__") && last != name);
+  return !is_private && !last.starts_with('<') && std::ranges::count(kWrappers, last) == 0;
 }
 
 HostShare share_at(const Site& site) {
@@ -144,11 +150,12 @@ std::vector<HostShare> Activity::path_of(const Key& key) const {
   std::vector<HostShare> path;
   if (site) path.push_back(share_at(trace.sites[site]));
   std::vector<std::string> names;
-  const Place* caller = nullptr;
+  const Place* caller = line ? &profile.places[profile.frames[line].place] : nullptr;
   for (const Place* place : places | std::views::reverse) {
     names.push_back(place->code.function.empty() ? place->module : place->code.function);
     if (!is_telling(*place, std::exchange(caller, place))) continue;
-    const bool has_file = !place->code.file.starts_with('<');
+    const bool has_file =
+        place->python ? !place->code.file.starts_with('<') : place->owner != Owner::kSystem;
     path.push_back({.code = has_file ? place->code : SourceLine{place->code.function},
                     .module = place->module,
                     .stack = names});

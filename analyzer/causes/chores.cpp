@@ -59,6 +59,7 @@ class Adviser {
     Wording words = wording();
     const SiteId site = found_.suspect().site;
     const bool anywhere = !site || chore_ == Chore::kNoCore;
+    const bool is_state = chore_ >= Chore::kGc && chore_ < Chore::kOther;
     const std::string parts = names_text(workers_.total() > 0 ? workers_.shares() : advice_.host,
                                          calibration_.sampled_share);
     const Loop* loop = found_.loop;
@@ -67,7 +68,7 @@ class Adviser {
         "the GPU idled {}{} while {} {}{}",
         {duration_text(per_step ? idle_ / loop->steady_count() : idle_), per_step ? " a step" : "",
          anywhere ? "the program" : line_name(trace_.sites[site]), words.doing,
-         parts.empty() || chore_ == Chore::kNoCore ? "" : ": " + parts}};
+         parts.empty() || is_state ? "" : ": " + parts}};
     add_stretch();
     advice_.fix = std::move(words.fix);
     advice_.check = std::move(words.check);

@@ -140,7 +140,8 @@ std::vector<Location> Binary::locate(Int address) {
   std::vector<Location> locations(1);
   const auto next = std::ranges::upper_bound(symbols_, at, {}, &Symbol::start);
   if (next != symbols_.begin() && at - (next - 1)->start < (next - 1)->size) {
-    locations[0].function = demangle((next - 1)->name);
+    const std::string_view name = (next - 1)->name;  // perhaps with `@` and a version
+    locations[0].function = demangle(std::string(name.substr(0, name.find('@'))).c_str());
     locations[0].function_offset = static_cast<Int>(at - (next - 1)->start);
   }
   Dwarf_Addr bias = 0;

@@ -74,12 +74,17 @@ void store_symbols(const std::filesystem::path& trace) {
   });
 
   std::map<std::string, std::set<Int>> wanted;
+  std::set<std::string_view> files;
   for (const StackRows::Key& key : stacks.stacks()) {
     const std::vector<Frame> frames = stacks.frames(key);
     if (const auto user = find_user_frame(frames, kernels))
       wanted[std::string(frames[*user].file)].insert(frames[*user].line);
+    for (const Frame& frame : frames) {
+      if (!frame.file.empty() && files.insert(frame.file).second && owner_of(frame) == Owner::kUser)
+        wanted[std::string(frame.file)];
+    }
   }
-  // A sample's line is quoted only where it is in a file that uses the GPU.
+  // A sample's line is quoted only where it is in a file that is on the stack of a call.
   for (const auto& [key, row] : stacks.sample_frames()) {
     for (const Frame& frame : stacks.frames(row)) {
       if (const auto file = wanted.find(std::string(frame.file)); file != wanted.end())

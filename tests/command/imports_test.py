@@ -170,3 +170,62 @@ def test_kineto_s_overhead_is_not_the_program_s():
     overhead = {**kineto.event("overhead", "Activity Buffer Request", 1060, 3900), "tid": 0}
     without, told = (report(kineto.write(events + more)) for more in ([], [overhead]))
     assert told["recorder_cost_ns"] - without["recorder_cost_ns"] == pytest.approx(3.9e6, rel=0.01)
+
+
+def export_with_host_tables(*tables):
+    """Twenty steps of 10 ms on the host, half of it in a read, and a kernel of 1 ms."""
+    thread = 7 << 24 | 7
+    names = ["cudaLaunchKernel", "cudaDeviceSynchronize", "k", "/app", "main", "parse", "read",
+             "/lib/libc.so.6", "train.py", "step", "tokenize"]
+    ids = {name: number for number, name in enumerate(names)}
+    starts = [step * 11_100_000 for step in range(20)]
+    chain = "id, stackDepth, module, symbol"
+
+    def frames(number, *functions):
+        return [(number, depth, ids["/lib/libc.so.6" if name == "read" else "/app"], ids[name])
+                for depth, name in enumerate(functions)]
+
+    sample = json.dumps({"Python Periodic Sampling": {"Frames count": 2, "Frames": [
+        {"Function": ids[name], "File": ids["train.py"], "Line": line}
+        for name, line in [("tokenize", 3), ("step", 9)]]}})
+    rows = {
+        "StringIds": ("id, value", list(enumerate(names))),
+        "CUPTI_ACTIVITY_KIND_KERNEL": (
+            "globalPid, correlationId, start, end, streamId, demangledName",
+            [(7 << 24, at + 1, at + 10_010_000, at + 11_010_000, 7, ids["k"]) for at in starts]),
+        "CUPTI_ACTIVITY_KIND_RUNTIME": (
+            "globalTid, correlationId, start, end, nameId, callchainId",
+            [row for at in starts for row in [
+                (thread, at + 1, at + 10_000_000, at + 10_005_000, 0, 1),
+                (thread, at + 2, at + 10_006_000, at + 11_015_000, 1, 1)]]),
+        "CUDA_CALLCHAINS": (chain, frames(1, "main")),
+        "OSRT_API": ("globalTid, start, end, nameId, callchainId",
+                     [(thread, at, at + 5_000_000, ids["read"], 1) for at in starts]),
+        "OSRT_CALLCHAINS": (chain, frames(1, "read", "main")),
+        "COMPOSITE_EVENTS": ("id, globalTid, start, cpuCycles", [
+            (at + ms, thread, at + ms * 1_000_000 + 1, 1) for at in starts for ms in range(5, 10)]),
+        "SAMPLING_CALLCHAINS": (chain, [row for at in starts for ms in range(5, 10)
+                                        for row in frames(at + ms, "parse", "main")]),
+        "NVTX_EVENTS": ("globalTid, start, jsonText", [
+            (thread, at + ms * 1_000_000 + 1, sample) for at in starts for ms in range(10)])}
+    with closing(sqlite3.connect("export.sqlite")) as db, db:
+        for table in [*list(rows)[:3], *tables]:
+            columns, values = rows[table]
+            db.execute(f"CREATE TABLE {table} ({columns})")
+            db.executemany(f"INSERT INTO {table} VALUES ({','.join('?' * len(values[0]))})", values)
+    return {found["host"][0]["state"]: found for found in report("export.sqlite")["findings"]
+            if found["cause"] == "host-work"}
+
+
+def test_an_export_s_native_stacks_and_os_calls():
+    found = export_with_host_tables("CUDA_CALLCHAINS", "OSRT_API", "OSRT_CALLCHAINS",
+                                    "COMPOSITE_EVENTS", "SAMPLING_CALLCHAINS")
+    assert {state: (one["sites"][0]["function"], one["host"][0]["function"])
+            for state, one in found.items()} == {"io": ("main", "read"), "running": ("main", "parse")}
+    assert found["io"]["speedup"] == pytest.approx(11.1 / 6.1, rel=0.03)
+
+
+def test_an_export_s_python_samples_take_their_state_from_its_os_calls():
+    found = export_with_host_tables("OSRT_API", "NVTX_EVENTS")
+    assert {state: place(one["sites"][0]) for state, one in found.items()} == {
+        "io": ("train.py", 3), "running": ("train.py", 3)}
