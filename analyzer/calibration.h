@@ -224,6 +224,8 @@ struct Calibration {
   double enclosing_share = 0.8;
   // Workers that are busy for less of a wait are not what it waits for.
   double busy_worker = 0.25;
+  // More workers than this are rarely worth their memory.
+  Int most_workers = 16;
 
   // The verdict. These are shares of the run.
 

@@ -31,11 +31,13 @@ bool is_telling(const Place& place, const Place* caller) {
       (caller->owner < Owner::kInstalled || caller->python != place.python))
     return false;
   if (!place.python) {
+    const auto is_glue = [](std::string_view function) {
+      return function.starts_with("pybind11::") || function.starts_with("__pyx_");
+    };
     const bool entered = caller == nullptr || caller->python ||
                          (caller->module != place.module &&
                           (place.library == nullptr || caller->library != place.library));
-    return entered && !name.starts_with("pybind11::") &&
-           (!name.empty() || place.owner == Owner::kInstalled);
+    return entered && !is_glue(name) && (!name.empty() || place.owner == Owner::kInstalled);
   }
   constexpr auto kWrappers = std::to_array<std::string_view>(
       {"", "wrapper", "wrapped", "inner", "decorate_context", "fn"});

@@ -1,7 +1,6 @@
 // The advice of host-work, for each thing that the host can be doing.
 
 #include <algorithm>
-#include <charconv>
 #include <map>
 
 #include "analyzer/causes/patterns.h"
@@ -9,9 +8,6 @@
 
 namespace streamcheck {
 namespace {
-
-// More workers than this are rarely worth their memory.
-constexpr Int kMostWorkers = 16;
 
 struct Wording {
   std::string doing;
@@ -135,13 +131,8 @@ class Adviser {
   const Process& process() const {
     return trace_.processes[trace_.threads[found_.call().thread].process];
   }
-  // 0 if the trace does not say.
-  Int cores() const {
-    const std::string_view text = process().setting(kCoresSetting);
-    std::int32_t count = 0;
-    std::from_chars(text.begin(), text.end(), count);
-    return std::max(0, count);
-  }
+  Int cores() const { return process().cores; }
+  Int room() const { return program_.room_for_workers(found_.call().thread); }
   std::string own_or(Remedy remedy, std::string_view otherwise) const {
     const std::string_view own = own_.own_words(remedy);
     return std::string(own.empty() ? otherwise : own);
@@ -154,10 +145,10 @@ class Adviser {
   double shortfall() const {
     const Ns length =
         found_.loop != nullptr ? found_.loop->until - found_.loop->from : program_.length;
-    return std::min<double>(kMostWorkers, share(length, std::max<Ns>(1, length - idle_)));
+    return share(length, std::max<Ns>(1, length - idle_));
   }
   std::string with_workers(double needed) const {
-    const Int most = cores() > 0 ? std::clamp<Int>(cores() - 1, 1, kMostWorkers) : kMostWorkers;
+    const Int most = cores() > 0 ? room() : calibration_.most_workers;
     // Twice as many, since samples differ and workers have costs of their own.
     const Int count = std::min(most, static_cast<Int>(2 * needed) + 1);
     return fmt::format(
@@ -192,7 +183,7 @@ class Adviser {
       return words;
     }
     const bool waits_for_storage = mostly(workers_, HostState::kIo);
-    const bool has_room = count + 1 < cores() && count < kMostWorkers;
+    const bool has_room = count < room();
     advice_.evidence.emplace_back(Remark{
         "Meanwhile {} {}, with {} to run on.",
         {count_text(count, "worker was", "workers were"),

@@ -15,6 +15,7 @@ struct Tally {
   struct Part {
     Ns time = 0;
     Ns idle = 0;
+    Ns making_batches = 0;
     std::map<SiteId, Ns> lines;
 
     SiteId main_line() const {
@@ -30,7 +31,9 @@ struct Tally {
     const Profile& profile = model.trace().profile;
     const HostCall& call = model.program.calls[id];
     for_each_glimpse(model, call, call.thread, gap_of(model.program, id), [&](const Glimpse& seen) {
-      Part& part = parts[family_of(chore_of(profile, seen.sample))];
+      const Chore chore = chore_of(profile, seen.sample);
+      Part& part = parts[family_of(chore)];
+      if (chore == Chore::kLoading) part.making_batches += seen.weight;
       part.time += seen.weight;
       part.idle += seen.idle;
       // Where the GPU was busy throughout, the line that ran is still the one to show.
@@ -96,9 +99,10 @@ class Chores {
       const Ns cost = std::min(idle, is_all ? idle : scaled(time, share(part.idle, part.time)));
       rest -= time;
       idle -= cost;
+      const Change how = 2 * part.making_batches > part.time ? Change::kInWorkers : Change::kNone;
       if (chore != Chore::kLock)
         suspects.push_back(
-            {stretch.call, Edit::saves(time), cost, {}, line(chore, tally, pool), chore});
+            {stretch.call, Edit::saves(time, how), cost, {}, line(chore, tally, pool), chore});
     }
     if (rest == 0) return;
     suspects.push_back({stretch.call,

@@ -39,12 +39,13 @@ enum class Change : std::uint32_t {
   kReadLater = 1 << 20,      // the host reads what it waited for only when that is long done
   kNoHandoff = 1 << 21,   // its thread does not wait for others, and its gap is all of its silence
   kGapMayStay = 1 << 22,  // with kShorterGap: the fix may gain nothing
+  kInWorkers = 1 << 23,   // with kOffThread: workers on the spare cores share it
   // These come with an operand: see Edit.
-  kWaitsForOneCall = 1 << 23,
-  kWorkTakes = 1 << 24,
-  kCostsMore = 1 << 25,
-  kOnStreamOf = 1 << 26,
-  kShorterGap = 1 << 27,
+  kWaitsForOneCall = 1 << 24,
+  kWorkTakes = 1 << 25,
+  kCostsMore = 1 << 26,
+  kOnStreamOf = 1 << 27,
+  kShorterGap = 1 << 28,
 };
 
 constexpr Change operator|(Change a, Change b) {
@@ -65,7 +66,7 @@ inline constexpr Change kLoosening = Change::kRemoved | Change::kNoWait | Change
 // Whether they change only the host's time before a call, and not the call.
 constexpr bool is_about_gap(Change changes) {
   constexpr Change kAll = Change::kNoGap | Change::kShorterGap | Change::kOffThread |
-                          Change::kNoHandoff | Change::kGapMayStay;
+                          Change::kNoHandoff | Change::kGapMayStay | Change::kInWorkers;
   return changes != Change::kNone && (changes | kAll) == kAll;
 }
 

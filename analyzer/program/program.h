@@ -266,6 +266,11 @@ struct Program {
     const Overheads apart = overheads(id);
     return calls[id].start - apart.loading - apart.recorder;
   }
+  // How many a data loader can have beside this thread. 0 if the trace does not say.
+  Int room_for_workers(ThreadId thread) const {
+    const Int cores = trace->processes[trace->threads[thread].process].cores;
+    return std::clamp<Int>(cores - 1, 0, calibration.most_workers);
+  }
   bool has_call(CallKind kind) const {
     return std::ranges::find(calls, kind, &HostCall::kind) != calls.end();
   }

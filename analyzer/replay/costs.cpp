@@ -21,7 +21,11 @@ Ns Costs::length(const Node& node) const {
 
 Ns Costs::lag(const Node& from, Reason reason, const Node& to) const {
   if (to.kind == NodeKind::kCall) {
-    if (reason == Reason::kOtherThread && options_.keeps_host_work) return saved(to.call());
+    if (reason == Reason::kOtherThread && options_.keeps_host_work) {
+      const bool shared = has(edits_[to.call()], Change::kInWorkers);
+      const Int workers = shared ? program_.room_for_workers(program_.calls[to.call()].thread) : 1;
+      return saved(to.call()) / std::max<Int>(1, workers);
+    }
     return reason == Reason::kHostTime ? gap(to.call()) : 0;
   }
   if (to.kind != NodeKind::kWork) return 0;

@@ -111,6 +111,7 @@ TEST(HostWork, NamesTheLineThatRanAndTheFunctionsBelowIt) {
             "the GPU idled 40.0 ms a step while app.cu:50 waited for the DataLoader: 75% in "
             "`decode_jpeg`, 25% in `resize`");
   EXPECT_THAT(steps.found[0].advice.fix, HasSubstr("num_workers=7"));
+  EXPECT_NEAR(steps.found[0].alone.speedup(steps.found[0].alone.gain.low), 5, 0.2);
 }
 
 TEST(HostWork, OnlyWhatTheGpuWaitedForCounts) {

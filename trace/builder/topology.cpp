@@ -1,6 +1,7 @@
 #include "trace/builder/topology.h"
 
 #include <algorithm>
+#include <charconv>
 #include <limits>
 
 namespace streamcheck {
@@ -21,6 +22,10 @@ void Topology::add(const ProcessRow& row) {
 
 void Topology::add(const SettingRow& row) {
   processes_[row.process].settings[std::string(row.name)] = row.value;
+  if (std::uint16_t cores = 0; row.name == kCoresSetting) {
+    std::from_chars(row.value.begin(), row.value.end(), cores);
+    processes_[row.process].cores = cores;
+  }
 }
 
 void Topology::add(const FeatureRow& row) { processes_[row.process].features.insert(row.feature); }

@@ -44,6 +44,7 @@ struct Process {
   Int cupti_version = 0;  // 0 if the trace does not say
   std::map<std::string, std::string, std::less<>> settings{};
   std::set<Feature> features{};
+  Int cores = 0;           // that it may run on; 0 if the trace does not say
   bool truncated = false;  // its recording has no end marker
 
   // Empty if it is not set.

@@ -170,12 +170,12 @@ const Library* known_library(const Frame& frame) {
 
 Owner owner_of(const Frame& frame) {
   if (known_library(frame) != nullptr) return Owner::kLibrary;
+  if (const std::string_view path = frame.python ? frame.file : frame.module;
+      contains_any(path, {"/lib/python3"}) && !contains_any(path, {"-packages/"}))
+    return Owner::kSystem;
   if (frame.python) {
     if (is_generated(frame.file)) return Owner::kSystem;
-    if (!is_installed_python(frame.file)) return Owner::kUser;
-    const bool standard =
-        contains_any(frame.file, {"/lib/python3"}) && !contains_any(frame.file, {"-packages/"});
-    return standard ? Owner::kSystem : Owner::kInstalled;
+    return is_installed_python(frame.file) ? Owner::kInstalled : Owner::kUser;
   }
   if (is_cuda(frame) || is_system(frame) || file_name(frame.module).starts_with("python"))
     return Owner::kSystem;

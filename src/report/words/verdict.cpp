@@ -82,7 +82,7 @@ std::string promise_text(const Diagnosis& diagnosis) {
   if (bound->cause == "host-work" && !bound->paid_once &&
       share(gain.low, diagnosis.forecast.length) > kNarrowRange) {
     return fmt::format(
-        "Fixing {} should take {}about {}, with the host's work on another thread{}.", subject,
+        "Fixing {} should take {}about {}, with the host's work beside the GPU's{}.", subject,
         scale.from(), scale.after(gain.low),
         scale.is_range(gain) ? "; with it gone, at best " + scale.after(gain.most()) : "");
   }
