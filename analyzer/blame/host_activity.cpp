@@ -8,6 +8,8 @@ namespace streamcheck {
 namespace {
 
 constexpr std::size_t kMostShares = 6;
+// Bounds the memory for deep recursion.
+constexpr std::size_t kLongestPath = 48;
 
 void visit_samples(const Model& model, const HostCall& call, ThreadId thread, Stretch stretch,
                    const std::function<void(const Glimpse&)>& visit) {
@@ -43,17 +45,6 @@ bool is_telling(const Place& place, const Place* caller) {
       {"", "wrapper", "wrapped", "inner", "decorate_context", "fn"});
   const bool is_private = last.starts_with('_') && !(last.ends_with("__") && last != name);
   return !is_private && !last.starts_with('<') && std::ranges::count(kWrappers, last) == 0;
-}
-
-HostShare share_at(const Site& site) {
-  return {{site.function, site.file, site.line}, site.module};
-}
-
-// A line stands for itself, and any other part of a path for its whole function.
-auto identity(const std::vector<HostShare>& path, std::size_t depth) {
-  const HostShare& step = path[depth];
-  return std::tuple(step.code.function, step.code.file, step.module,
-                    step.stack.empty() ? step.code.line : 0);
 }
 
 }  // namespace
@@ -139,42 +130,66 @@ Ns Activity::time_in(const std::function<bool(HostState)>& wanted) const {
   return time;
 }
 
+struct Activity::Step {
+  std::string_view function{};
+  std::string_view file{};
+  std::string_view module{};
+  Int line = 0;
+  bool is_line = false;  // the user's, with which a path begins
+  FrameId frame{};
+
+  // A line stands for itself, and any other step for its whole function.
+  auto identity() const { return std::tuple(function, file, module, is_line ? line : 0); }
+};
+
 // The user's line, and the functions below it that are worth naming.
-std::vector<HostShare> Activity::path_of(const Key& key) const {
+std::vector<Activity::Step> Activity::path_of(const Key& key) const {
   const Trace& trace = model_.trace();
   const Profile& profile = trace.profile;
   auto [frame, state, site, call] = key;
   const FrameId line = frame ? profile.frames[frame].line : FrameId();
-  if (line) site = profile.places[profile.frames[line].place].site;
-  std::vector<const Place*> places;
-  for (; frame != line; frame = profile.frames[frame].caller)
-    places.push_back(&profile.places[profile.frames[frame].place]);
-  std::vector<HostShare> path;
-  if (site) path.push_back(share_at(trace.sites[site]));
-  std::vector<std::string> names;
   const Place* caller = line ? &profile.places[profile.frames[line].place] : nullptr;
-  for (const Place* place : places | std::views::reverse) {
-    names.push_back(place->code.function.empty() ? place->module : place->code.function);
-    if (!is_telling(*place, std::exchange(caller, place))) continue;
-    const bool has_file =
-        place->python ? !place->code.file.starts_with('<') : place->owner != Owner::kSystem;
-    path.push_back({.code = has_file ? place->code : SourceLine{place->code.function},
-                    .module = place->module,
-                    .stack = names});
+  if (line) site = caller->site;
+  std::vector<FrameId> below;
+  for (; frame != line; frame = profile.frames[frame].caller) below.push_back(frame);
+  std::vector<Step> path;
+  if (site) {
+    const Site& own = trace.sites[site];
+    path.push_back({own.function, own.file, own.module, own.line, /*is_line=*/true});
   }
-  if (call) {
-    const std::string name(call_name(model_, call));
-    path.push_back({.code = {name}, .stack = {name}});
+  for (const FrameId id : below | std::views::reverse) {
+    const Place& place = profile.places[profile.frames[id].place];
+    if (!is_telling(place, std::exchange(caller, &place))) continue;
+    Step& step = path.emplace_back(
+        Step{.function = place.code.function, .module = place.module, .frame = id});
+    if (place.python ? !place.code.file.starts_with('<') : place.owner != Owner::kSystem)
+      std::tie(step.file, step.line) = std::tie(place.code.file, place.code.line);
+    if (path.size() == kLongestPath) break;
   }
-  if (path.empty()) path.emplace_back();
+  if (call) path.push_back({.function = call_name(model_, call)});
+  if (path.empty()) path.push_back({.is_line = true});
   return path;
+}
+
+HostShare Activity::share_of(const Step& step) const {
+  const Profile& profile = model_.trace().profile;
+  HostShare one{{std::string(step.function), std::string(step.file), step.line},
+                std::string(step.module)};
+  if (!step.is_line && !step.frame) one.stack.emplace_back(step.function);
+  for (FrameId id = step.frame; id && id != profile.frames[id].line;
+       id = profile.frames[id].caller) {
+    const Place& place = profile.places[profile.frames[id].place];
+    one.stack.push_back(place.code.function.empty() ? place.module : place.code.function);
+  }
+  std::ranges::reverse(one.stack);
+  return one;
 }
 
 // Down from the line for as long as one callee has nearly all of the time. Each path counts for the
 // function at which it leaves that trunk.
 std::vector<HostShare> Activity::shares() const {
   struct Branch {
-    std::vector<HostShare> path;
+    std::vector<Step> path;
     HostState state;
     Ns time;
     std::size_t depth = 0;
@@ -183,11 +198,11 @@ std::vector<HostShare> Activity::shares() const {
   branches.reserve(times_.size());
   for (const auto& [key, time] : times_)
     branches.push_back({path_of(key), std::get<HostState>(key), time});
-  using Identity = decltype(identity({}, 0));
+  using Identity = decltype(Step().identity());
   for (std::size_t depth = 0;; ++depth) {
     std::map<Identity, Ns> times;
     for (const Branch& branch : branches) {
-      if (branch.depth == depth) times[identity(branch.path, depth)] += branch.time;
+      if (branch.depth == depth) times[branch.path[depth].identity()] += branch.time;
     }
     const auto most =
         std::ranges::max_element(times, {}, [](const auto& one) { return one.second; });
@@ -195,7 +210,7 @@ std::vector<HostShare> Activity::shares() const {
       break;
     for (Branch& branch : branches) {
       if (branch.depth == depth && depth + 1 < branch.path.size() &&
-          identity(branch.path, depth) == most->first)
+          branch.path[depth].identity() == most->first)
         ++branch.depth;
     }
   }
@@ -207,21 +222,23 @@ std::vector<HostShare> Activity::shares() const {
   };
   std::map<Identity, Part> parts;
   for (const Branch& branch : branches) {
-    Part& part = parts[identity(branch.path, branch.depth)];
+    Part& part = parts[branch.path[branch.depth].identity()];
     part.time += branch.time;
     part.states[branch.state] += branch.time;
     if (part.largest == nullptr || branch.time > part.largest->time) part.largest = &branch;
   }
+  std::vector<const Part*> largest;
+  largest.reserve(parts.size());
+  for (const auto& [unused, part] : parts) largest.push_back(&part);
+  std::ranges::stable_sort(largest, std::greater(), &Part::time);
   std::vector<HostShare> shares;
-  for (const auto& [unused, part] : parts) {
-    HostShare& one = shares.emplace_back(part.largest->path[part.largest->depth]);
-    one.share = share(part.time, total_);
-    one.state = std::ranges::max_element(part.states, {}, [](const auto& state) {
+  for (const Part* part : largest | std::views::take(kMostShares)) {
+    HostShare& one = shares.emplace_back(share_of(part->largest->path[part->largest->depth]));
+    one.share = share(part->time, total_);
+    one.state = std::ranges::max_element(part->states, {}, [](const auto& state) {
                   return state.second;
                 })->first;
   }
-  std::ranges::stable_sort(shares, std::greater(), &HostShare::share);
-  shares.resize(std::min(shares.size(), kMostShares));
   return shares;
 }
 

@@ -61,7 +61,9 @@ class Activity {
  private:
   // With no frame, the time is known only by its call, if by anything.
   using Key = std::tuple<FrameId, HostState, SiteId, HostCallId>;
-  std::vector<HostShare> path_of(const Key& key) const;
+  struct Step;
+  std::vector<Step> path_of(const Key& key) const;
+  HostShare share_of(const Step& step) const;
 
   const Model& model_;
   std::map<Key, Ns> times_;

@@ -48,6 +48,8 @@ class Adviser {
       reached = std::max(reached, gap.to);
       look_at(call, fresh);
     }
+    std::ranges::sort(waits_, {}, &Stretch::to);
+    for (const ThreadId id : trace_.threads.ids()) look_at_other(id);
   }
 
   Advice run() && {
@@ -84,17 +86,20 @@ class Adviser {
       const Stretch wait{std::max(gap.from, seen.sample.start - seen.sample.weight),
                          std::min(gap.to, seen.sample.end)};
       waited_ += wait.to - wait.from;
-      look_at_others(call, wait);
+      waits_.push_back(wait);
     });
   }
 
-  void look_at_others(const HostCall& call, Stretch wait) {
-    for (const ThreadId id : trace_.threads.ids()) {
-      const Thread& thread = trace_.threads[id];
-      if (id == call.thread || thread.process != trace_.threads[call.thread].process ||
-          thread.serves || (thread.child && chore_ != Chore::kLoading))
-        continue;
-      for_each_glimpse(model_, call, id, wait, [&](const Glimpse& seen) {
+  void look_at_other(ThreadId id) {
+    const HostCall& call = found_.call();
+    const Thread& thread = trace_.threads[id];
+    const std::vector<Sample>& samples = program_.samples[id];
+    if (id == call.thread || thread.process != trace_.threads[call.thread].process ||
+        thread.serves || (thread.child && chore_ != Chore::kLoading) || samples.empty())
+      return;
+    for (auto wait = std::ranges::lower_bound(waits_, samples.front().start, {}, &Stretch::to);
+         wait != waits_.end() && wait->from <= samples.back().end; ++wait) {
+      for_each_glimpse(model_, call, id, *wait, [&](const Glimpse& seen) {
         const HostState state = seen.sample.state;
         if (state >= HostState::kBlocked ||
             (!thread.child && !line_of(trace_.profile, seen.sample)))
@@ -285,6 +290,7 @@ class Adviser {
   std::map<Chore, Ns> chores_;
   Activity own_;
   // While the thread waited.
+  std::vector<Stretch> waits_;
   Ns waited_ = 0;
   Activity others_;
   Activity workers_;

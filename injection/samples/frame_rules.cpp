@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <cstring>
 #include <mutex>
 #include <span>
@@ -21,10 +22,21 @@ constexpr std::uint64_t kBpRegister = 6;
 constexpr std::uint64_t kSpRegister = 7;
 constexpr std::uint64_t kReturnRegister = 16;
 
-// A child that is forked while we hold the loader's lock would wait for it for ever.
-std::mutex& loader_mutex() {
-  static std::mutex* const mutex = new std::mutex;
+// A child that is forked while we hold the loader's lock would wait for it for ever, so a fork
+// waits for us. If that takes long, we do not have the lock, and the forking thread may be why.
+std::timed_mutex& loader_mutex() {
+  static auto* const mutex = new std::timed_mutex;
   return *mutex;
+}
+thread_local bool holds_for_fork = false;
+
+void before_fork() {
+  constexpr std::chrono::milliseconds kPatience(100);
+  holds_for_fork = !ThreadLog::in_forked_child() &&
+                   loader_mutex().try_lock_until(std::chrono::system_clock::now() + kPatience);
+}
+void after_fork() {
+  if (holds_for_fork) loader_mutex().unlock();
 }
 
 // Over a loaded binary's own tables.
@@ -198,9 +210,8 @@ FrameRule find_rule(const dl_phdr_info& module, std::uintptr_t address) {
 }  // namespace
 
 FrameRules::FrameRules(Stacks& stacks) : stacks_(stacks) {
-  const auto unlock = [] { loader_mutex().unlock(); };
   loader_mutex();
-  pthread_atfork([] { loader_mutex().lock(); }, unlock, unlock);
+  pthread_atfork(before_fork, after_fork, after_fork);
 }
 
 void FrameRules::notice_unloads() {

@@ -30,7 +30,7 @@ constexpr int kBytesStart = 32;
 
 struct Interpreter {
   std::uintptr_t runtime = 0;
-  std::uintptr_t main = 0;
+  std::uintptr_t (*main)() = nullptr;  // it only reads a global
   std::uintptr_t code_type = 0;
   std::uintptr_t thread_id = 0;  // where the C library keeps it in a thread's descriptor
 };
@@ -40,10 +40,9 @@ const Interpreter& interpreter() {
     const auto address = [](const char* name) {
       return reinterpret_cast<std::uintptr_t>(dlsym(RTLD_DEFAULT, name));
     };
-    // It only reads a global.
     const auto main =
         reinterpret_cast<std::uintptr_t (*)()>(dlsym(RTLD_DEFAULT, "PyInterpreterState_Main"));
-    Interpreter found{address("_PyRuntime"), main != nullptr ? main() : 0, address("PyCode_Type")};
+    Interpreter found{address("_PyRuntime"), main, address("PyCode_Type")};
     constexpr std::uintptr_t kDescriptorBytes = 2048;
     MemoryView memory(getpid());
     while (found.thread_id < kDescriptorBytes &&
@@ -120,12 +119,13 @@ void PythonThreads::refresh(Ns now) {
   gil_holder_.reset();
   if (code_.size() > kMostCode) code_.clear();
   const Interpreter& python = interpreter();
-  gil_ = offsets_.gil_in_runtime ? python.runtime + offsets_.gil
-                                 : memory_.at(python.main + offsets_.gil);
+  // A program that embeds Python may start it after CUDA.
+  const std::uintptr_t main = python.main != nullptr ? python.main() : 0;
+  gil_ = offsets_.gil_in_runtime ? python.runtime + offsets_.gil : memory_.at(main + offsets_.gil);
   const std::uintptr_t holder =
       memory_.at<int>(gil_ + kGilLocked) == 1 ? memory_.at(gil_ + kGilHolder) : 0;
-  collecting_ = memory_.at<int>(python.main + offsets_.collecting) == 1;
-  std::uintptr_t state = memory_.at(python.main + offsets_.threads);
+  collecting_ = memory_.at<int>(main + offsets_.collecting) == 1;
+  std::uintptr_t state = memory_.at(main + offsets_.threads);
   for (int i = 0; state != 0 && i < kMostThreads; ++i, state = memory_.at(state + kNextThread)) {
     const Int thread = memory_.at<pid_t>(memory_.at(state + offsets_.pthread) + python.thread_id);
     if (thread <= 0) continue;

@@ -12,6 +12,7 @@
 #include "base/system.h"
 #include "injection/samples/python_threads.h"
 #include "injection/samples/thread_probe.h"
+#include "injection/support/guarded.h"
 
 namespace streamcheck::injection {
 namespace {
@@ -84,7 +85,9 @@ class FrameTree {
 // One thread's samples, on their way to the log.
 class Track {
  public:
-  ~Track() { flush(); }
+  ~Track() {
+    guarded([&] { flush(); });
+  }
 
   // True if the thread is still in the wait that it was last seen in.
   bool extend(Ns now, const SampleRow& seen) {
@@ -190,8 +193,8 @@ class Sampler::Session {
   }
 
  private:
-  void watch(Int thread) {
-    if (threads_.size() < kMostThreads) threads_.try_emplace(thread, process_, thread);
+  void watch(Int thread, std::size_t most = kMostThreads) {
+    if (threads_.size() < most) threads_.try_emplace(thread, process_, thread);
   }
 
   void find_threads() {
@@ -200,7 +203,8 @@ class Sampler::Session {
     watch(process_);
     for (const Int thread : callers_) watch(thread);
     if (!python_) return;
-    for (const auto& [thread, state] : python_->threads()) watch(thread);
+    // Idle pools must leave room for a thread that calls CUDA later.
+    for (const auto& [thread, state] : python_->threads()) watch(thread, kMostThreads / 2);
   }
 
   // False if it has ended.

@@ -5,6 +5,7 @@
 #include <linux/perf_event.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -13,6 +14,7 @@
 #include <atomic>
 #include <cerrno>
 #include <cstring>
+#include <optional>
 #include <string_view>
 
 #include "injection/samples/memory_view.h"
@@ -26,16 +28,8 @@ constexpr std::uint32_t kStackBytes = 16 << 10;
 constexpr std::size_t kRingBytes = 64 << 10;
 
 // A sanitizer must not take these descriptors for the program's, so the C library is passed by.
-int open_file(const std::string& path) {
-  return static_cast<int>(syscall(SYS_openat, AT_FDCWD, path.c_str(), O_RDONLY | O_CLOEXEC));
-}
 void close_file(int file) {
   if (file >= 0) syscall(SYS_close, file);
-}
-std::string read_file(int file) {
-  std::array<char, 1024> text;
-  const long size = file >= 0 ? syscall(SYS_pread64, file, text.data(), text.size(), 0) : 0;
-  return {text.data(), static_cast<std::size_t>(std::max(0L, size))};
 }
 
 std::string folder_of(pid_t process, Int thread) {
@@ -54,18 +48,24 @@ std::vector<Int> numbers_in(const std::string& text) {
 }
 
 // Some filters, such as systemd's, kill for a call that they forbid. A child that sends no signal
-// when it ends tries it first.
-bool is_survivable(long call) {
+// when it ends tries these first. Nothing if it cannot be made, or if memory is pinned for a
+// network card, which a fork can take from it before Linux 5.9.
+std::optional<bool> are_survivable(std::initializer_list<long> calls) {
   if (prctl(PR_GET_SECCOMP) <= 0) return true;
+  const std::string status = StatusFile("/proc/self/status").read();
+  if (const std::size_t pinned = status.find("VmPin:");
+      pinned != std::string::npos && numbers_in(status.substr(pinned + 6)) != std::vector<Int>{0})
+    return std::nullopt;
   const long child = syscall(SYS_clone, 0, 0, 0, 0, 0);
   if (child == 0) {
     syscall(SYS_prctl, PR_SET_DUMPABLE, 0, 0, 0, 0);
-    syscall(call, -1L, 0, 0, 0, 0, -1L);  // invalid for each of them
+    for (const long call : calls) syscall(call, -1L, 0, 0, 0, 0, -1L);  // invalid for each of them
     syscall(SYS_exit_group, 0);
   }
-  int status = 0;
-  return child > 0 && syscall(SYS_wait4, child, &status, __WCLONE, nullptr) == child &&
-         WIFEXITED(status);
+  int ending = 0;
+  if (child < 0 || syscall(SYS_wait4, child, &ending, __WCLONE, nullptr) != child)
+    return std::nullopt;
+  return WIFEXITED(ending);
 }
 
 int open_perf(Int thread, Ns period) {
@@ -151,20 +151,24 @@ std::size_t page_size() { return sysconf(_SC_PAGESIZE); }
 Permissions prepare_probing() {
   constexpr long kCloseRange = 436;  // since Linux 5.9, and not in older headers
   constexpr int kUnshare = 2;
+  const bool all = are_survivable({kCloseRange, SYS_process_vm_readv, SYS_perf_event_open}) == true;
+  const auto may_try = [&](long call, bool if_unknown) {
+    return all || are_survivable({call}).value_or(if_unknown);
+  };
   // A copy of the program's output would keep a pipe open that it has closed.
 #if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
   constexpr int kFirst = STDERR_FILENO + 1;
 #else
   constexpr int kFirst = 0;
 #endif
-  if (is_survivable(kCloseRange)) syscall(kCloseRange, kFirst, ~0U, kUnshare);
+  if (may_try(kCloseRange, false)) syscall(kCloseRange, kFirst, ~0U, kUnshare);
   Permissions granted;
   static constexpr int kProof = 1;
   granted.reading_memory =
-      is_survivable(SYS_process_vm_readv) &&
+      may_try(SYS_process_vm_readv, true) &&
       MemoryView(getpid()).at<int>(reinterpret_cast<std::uintptr_t>(&kProof)) == kProof;
 #ifdef __x86_64__
-  if (is_survivable(SYS_perf_event_open)) {
+  if (may_try(SYS_perf_event_open, false)) {
     const int file = open_perf(0, kSecond);
     granted.perf = file >= 0;
     close_file(file);
@@ -174,31 +178,44 @@ Permissions prepare_probing() {
 }
 
 std::vector<pid_t> children_of(pid_t process, Int thread) {
-  const int file = open_file(folder_of(process, thread) + "children");
-  const std::vector<Int> children = numbers_in(read_file(file));
-  close_file(file);
+  const std::vector<Int> children =
+      numbers_in(StatusFile(folder_of(process, thread) + "children").read());
   return {children.begin(), children.end()};
 }
 
-ThreadProbe::ThreadProbe(pid_t process, Int thread) : thread_(thread) {
-  const std::string folder = folder_of(process, thread);
-  times_ = open_file(folder + "schedstat");
-  place_ = open_file(folder + "syscall");
-  has_calls_ = !read_file(place_).empty();
-  if (has_calls_) return;
-  close_file(place_);
-  place_ = open_file(folder + "stat");
+StatusFile::StatusFile(const std::string& path)
+    : file_(static_cast<int>(syscall(SYS_openat, AT_FDCWD, path.c_str(), O_RDONLY | O_CLOEXEC))),
+      identity_(identify()) {}
+
+StatusFile::~StatusFile() {
+  if (is_ours()) close_file(file_);
 }
 
+std::pair<dev_t, ino_t> StatusFile::identify() const {
+  struct stat facts{};
+  syscall(SYS_fstat, file_, &facts);
+  return {facts.st_dev, facts.st_ino};
+}
+
+std::string StatusFile::read() const {
+  std::array<char, 2048> text;
+  const long size = is_ours() ? syscall(SYS_pread64, file_, text.data(), text.size(), 0) : 0;
+  return {text.data(), static_cast<std::size_t>(std::max(0L, size))};
+}
+
+ThreadProbe::ThreadProbe(pid_t process, Int thread)
+    : thread_(thread),
+      times_(folder_of(process, thread) + "schedstat"),
+      has_calls_(!StatusFile(folder_of(process, thread) + "syscall").read().empty()),
+      place_(folder_of(process, thread) + (has_calls_ ? "syscall" : "stat")) {}
+
 ThreadProbe::~ThreadProbe() {
-  close_file(times_);
-  close_file(place_);
   if (ring_ != nullptr) munmap(ring_, page_size() + kRingBytes);
 }
 
 ThreadLook ThreadProbe::look() {
   // Its time on a core, its time waiting for one, and how often it got one. All 0 if not counted.
-  const std::string times = read_file(times_);
+  const std::string times = times_.read();
   const std::vector<Int> numbers = numbers_in(times);
   ThreadLook look;
   look.knows_change = numbers.size() == 3 && numbers[2] > 0;
@@ -207,7 +224,7 @@ ThreadLook ThreadProbe::look() {
     if (last_without_core_ >= 0) look.without_core = numbers[1] - last_without_core_;
     last_without_core_ = numbers[1];
   }
-  const std::string place = read_file(place_);
+  const std::string place = place_.read();
   has_calls_ ? read_call(place, look) : read_status(place, look);
 #ifndef __x86_64__
   look.registers = {};

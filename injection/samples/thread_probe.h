@@ -9,6 +9,7 @@
 #include <functional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "injection/samples/frame_rules.h"
@@ -43,6 +44,26 @@ struct RunningStack {
   std::span<const std::byte> stack;  // a copy of its top
 };
 
+// A file of /proc that is read again and again. Where descriptors are shared with the program, that
+// may close this one and get its number for a file of its own, which is then left alone.
+class StatusFile {
+ public:
+  explicit StatusFile(const std::string& path);
+  ~StatusFile();
+  StatusFile(const StatusFile&) = delete;
+  StatusFile& operator=(const StatusFile&) = delete;
+
+  // Empty if it is gone.
+  std::string read() const;
+
+ private:
+  std::pair<dev_t, ino_t> identify() const;
+  bool is_ours() const { return file_ >= 0 && identify() == identity_; }
+
+  int file_;
+  std::pair<dev_t, ino_t> identity_;
+};
+
 class ThreadProbe {
  public:
   ThreadProbe(pid_t process, Int thread);
@@ -56,9 +77,9 @@ class ThreadProbe {
 
  private:
   Int thread_;
-  int times_ = -1;
-  int place_ = -1;  // `syscall`, or `stat` where there is none
-  bool has_calls_ = false;
+  StatusFile times_;
+  bool has_calls_;
+  StatusFile place_;  // `syscall`, or `stat` where there is none
   std::string last_times_;
   Ns last_without_core_ = -1;
   void* ring_ = nullptr;

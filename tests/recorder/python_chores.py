@@ -89,6 +89,40 @@ def keeps_the_gil():
     other.join()
 
 
+def starts_late():
+    def serve():
+        cuda.cuCtxSetCurrent(context)
+        computes()
+
+    for _ in range(60):
+        threading.Thread(target=time.sleep, args=[60], daemon=True).start()
+    time.sleep(0.1)
+    late = threading.Thread(target=serve)
+    late.start()
+    late.join()
+
+
+def forks_under_the_loader():
+    """One thread has the loader's lock and wants the GIL, as under threadpoolctl."""
+    entered = threading.Event()
+
+    @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p)
+    def visit(*_):
+        entered.set()
+        time.sleep(0.3)
+        return 1
+
+    lister = threading.Thread(target=ctypes.CDLL(None).dl_iterate_phdr, args=[visit, None])
+    lister.start()
+    entered.wait()
+    time.sleep(0.1)
+    if os.fork() == 0:
+        os._exit(0)
+    os.wait()
+    lister.join()
+    print("sound")
+
+
 def churns():
     """All that can change under a sampler: threads, children, deep stacks, code and garbage."""
     def descend(depth):

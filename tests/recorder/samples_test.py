@@ -109,6 +109,15 @@ def test_threads_children_and_garbage_come_and_go(cuda, command):
     assert query("SELECT count(DISTINCT thread) FROM samples")[0][0] > 4
 
 
+def test_idle_threads_leave_room_for_one_that_starts_late(stand_in):
+    record(sys.executable, PYTHON_SOURCE, "starts_late")
+    assert "décode" in host_work("worked on the CPU")["headline"]
+
+
+def test_a_fork_does_not_wait_for_a_sampler_that_waits_for_the_loader(stand_in):
+    assert record(sys.executable, PYTHON_SOURCE, "forks_under_the_loader").stdout == "sound\n"
+
+
 @pytest.fixture
 def forbid():
     """Runs a command under a filter that fails, or kills for, one system call."""
@@ -157,6 +166,21 @@ def test_the_program_sees_no_descriptor_of_the_sampler(stand_in):
               "print([os.path.realpath(f'/proc/self/fd/{n}') for n in os.listdir('/proc/self/fd')])")
     assert "schedstat" not in record(sys.executable, "-c", script).stdout
     assert count("samples") > 0
+
+
+def test_a_shared_descriptor_that_the_program_has_taken_over_is_left_alone(stand_in, forbid):
+    script = """if True:
+        import ctypes, os, time
+        ctypes.CDLL("libcuda.so.1").cuInit(0)
+        time.sleep(0.3)
+        taken = [int(n) for n in os.listdir("/proc/self/fd")
+                 if "/task/" in os.path.realpath(f"/proc/self/fd/{n}")]
+        for number in taken:
+            os.dup2(1, number)
+        time.sleep(0.3)
+        print([os.path.sameopenfile(1, number) for number in taken])"""
+    wrapper = forbid("close_range", "SECCOMP_RET_ERRNO|38")
+    assert record(wrapper, sys.executable, "-c", script).stdout == "[True, True]\n"
 
 
 def test_samples_can_be_left_out(cuda, monkeypatch):

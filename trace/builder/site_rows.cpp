@@ -11,6 +11,8 @@ namespace {
 constexpr std::size_t kWrapperLines = 2;
 // A line with less than 1/N of a stack's calls was sampled just before or after them.
 constexpr Int kStrayVotes = 10;
+// Deeper than any that is recorded. It bounds each walk in a damaged file.
+constexpr int kDeepestStack = 1024;
 
 // Samples have a method's class in its name, and the stacks of calls do not.
 std::pair<std::string, std::string> function_of(const Site& site) {
@@ -141,10 +143,14 @@ void SiteRows::add_profile(Trace& trace, const Topology::FinalIds& ids) {
     const auto found = frame ? frames.find({process, *frame}) : frames.end();
     return found != frames.end() ? found->second : FrameId();
   };
+  Table<FrameId, int> depths;
   for (const auto& [key, row] : stacks_.sample_frames()) {
     FrameId id = frame_of(row.process, row.caller);
-    std::vector<Frame> inlined = stacks_.frames(row);
-    for (; !inlined.empty(); inlined.pop_back()) id = add_frame(trace, id, inlined.back());
+    for (std::vector<Frame> inlined = stacks_.frames(row); !inlined.empty(); inlined.pop_back()) {
+      const int depth = id ? depths[id] + 1 : 0;
+      if (depth < kDeepestStack) id = add_frame(trace, id, inlined.back());
+      if (id.value == depths.size()) depths.add(depth);
+    }
     frames[key] = id;
   }
   trace.profile.samples = Table<ThreadId, std::vector<Sample>>(trace.threads.size());
@@ -170,9 +176,10 @@ void SiteRows::add_marked_ranges(Trace& trace) {
   Table<NameId, bool> marks;
   for (const std::string& name : trace.names) marks.add(chore_of("", name) != Chore::kOther);
   for (const Range& range : trace.ranges) {
-    if (!marks[range.name]) continue;
+    std::vector<Sample>& samples = trace.profile.samples[range.thread];
+    if (!marks[range.name] || (!samples.empty() && range.end <= samples.back().end)) continue;
     const Frame frame{.function = trace.names[range.name], .file = "<range>", .python = true};
-    trace.profile.samples[range.thread].push_back(
+    samples.push_back(
         {.start = range.start, .end = range.end, .frame = add_frame(trace, {}, frame)});
   }
 }

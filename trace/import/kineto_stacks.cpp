@@ -136,7 +136,10 @@ void KinetoStacks::nest(Int thread, std::vector<Span> spans) {
     inner.state.frame = static_cast<std::int32_t>(frame_of(caller, span.name, span.kind));
     inner.state.in_operator |= span.kind == Kind::kOperator;
     if (span.backward) inner.state.gradient_of = span.sequence;
-    if (span.sequence >= 0 && !span.backward) forward_[span.sequence] = inner.state.frame;
+    if (span.sequence >= 0 && !span.backward) {
+      Forward& forward = forward_.try_emplace(span.sequence, Forward{thread, {}}).first->second;
+      forward.frame = forward.thread == thread ? MaybeInt(inner.state.frame) : std::nullopt;
+    }
     if (inner.sampled) sample_until(span.start);
     changes.push_back(open.emplace_back(inner).state);
   }
@@ -156,8 +159,7 @@ MaybeInt KinetoStacks::stack_at(Int thread, Ns time) {
   if (has_operators_ && !now.in_operator) frame = frame_of(frame, 0, Kind::kOperator);
   if (!frame) return std::nullopt;
   const auto forward = forward_.find(now.gradient_of);
-  return ids_.stack(0, *frame,
-                    forward != forward_.end() ? MaybeInt(forward->second) : std::nullopt);
+  return ids_.stack(0, *frame, forward != forward_.end() ? forward->second.frame : std::nullopt);
 }
 
 }  // namespace streamcheck

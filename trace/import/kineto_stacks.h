@@ -56,7 +56,12 @@ class KinetoStacks {
   std::map<Int, std::vector<Change>> changes_;
   std::map<std::tuple<MaybeInt, Text, Kind>, Int> frames_;
   std::map<Text, MaybeInt> call_stacks_;
-  std::map<std::int32_t, Int> forward_;  // frames, by sequence number
+  // By sequence number. Each thread counts its own, so one that two have is left with no frame.
+  struct Forward {
+    Int thread = 0;
+    MaybeInt frame;
+  };
+  std::map<std::int32_t, Forward> forward_;
   bool has_operators_ = false;
 };
 
