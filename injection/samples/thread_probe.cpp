@@ -236,9 +236,10 @@ void ThreadProbe::take_stacks(Ns period, const std::function<void(const RunningS
   if (!std::exchange(tried_ring_, true)) {
     // The mapping keeps the event alive, and is not inherited by a child.
     const int file = open_perf(thread_, period);
-    void* ring =
-        mmap(nullptr, page_size() + kRingBytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-    if (ring != MAP_FAILED) ring_ = ring;
+    const long ring = syscall(SYS_mmap, nullptr, page_size() + kRingBytes, PROT_READ | PROT_WRITE,
+                              MAP_SHARED, file, 0L);
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): a system call gives an integer
+    if (ring != -1) ring_ = reinterpret_cast<void*>(ring);
     close_file(file);
   }
   if (ring_ == nullptr) return;

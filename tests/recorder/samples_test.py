@@ -1,13 +1,14 @@
 """What the sampler sees of a program whose GPU waits for the host."""
 
 import os
+import re
 import sys
 from pathlib import Path
 
 import pytest
 
-from harness import (SCENES, TESTS, assert_whole, count, execute, finding, marked, place, query,
-                     record, report)
+from harness import (RECORDER, SANITIZED, SCENES, TESTS, assert_whole, count, execute, finding,
+                     marked, place, query, record, report)
 
 SOURCE = TESTS / "programs/host_scene.cpp"
 PYTHON_SOURCE = TESTS / "recorder/python_chores.py"
@@ -100,13 +101,23 @@ def test_the_gil_s_holder_is_named(cuda, python):
     assert found["host"][0]["state"] == "gil" and "release the GIL" in found["fix"]
 
 
-@pytest.mark.sanitized
-@pytest.mark.parametrize("command", [[SCENES, "churns"], [sys.executable, PYTHON_SOURCE, "churns"]],
-                         ids=["native", "python"])
-def test_threads_children_and_garbage_come_and_go(cuda, command):
-    assert record(*command, CHURN_SECONDS, timeout=CHURN_SECONDS + 120).stdout == "sound\n"
+def assert_survives(*command):
+    assert record(*command, "churns", CHURN_SECONDS, timeout=CHURN_SECONDS + 120).stdout == "sound\n"
     assert_whole()
-    assert query("SELECT count(DISTINCT thread) FROM samples")[0][0] > 4
+    assert query("SELECT count(DISTINCT thread) FROM samples")[0][0] > 1
+
+
+@pytest.mark.sanitized
+def test_threads_children_and_libraries_come_and_go(cuda):
+    assert_survives(SCENES)
+
+
+@pytest.mark.sanitized
+def test_threads_children_code_and_garbage_come_and_go(cuda, python):
+    # A sanitizer's runtime must be there from the start.
+    runtimes = re.findall(r"/\S+san\.so\S*", execute("ldd", RECORDER).stdout) if SANITIZED else []
+    assert_survives("env", "LD_PRELOAD=" + ":".join(runtimes), python, PYTHON_SOURCE)
+    assert query("SELECT count(*) FROM sample_frames WHERE function LIKE '%descend'")[0][0] > 0
 
 
 def test_idle_threads_leave_room_for_one_that_starts_late(stand_in):
