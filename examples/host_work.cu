@@ -8,7 +8,7 @@ int main(int argc, char** argv) {
 
   const TimedWork work;
   for (int i = 0; i < kRounds; ++i) {
-    if (!fixed) compute_on_host(1000);
-    compute<<<4, 128, 0, stream>>>(200);  // <- host-work
+    if (!fixed) compute_on_host(1000);    // <- host-work
+    compute<<<4, 128, 0, stream>>>(200);  // <- next call
   }
 }

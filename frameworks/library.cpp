@@ -43,8 +43,17 @@ std::span<const Library> known_libraries() {
       mpi(),
       python(),
       native_runtimes(),
-      {.name = "SGLang", .step_ranges = {"step["}},
-      {.name = "vLLM", .step_ranges = {"execute_"}},
+      {.name = "RCCL", .paths = {"/librccl"}, .communication_kernels = {"rccl", "mscclKernel"}},
+      {.name = "DeepEP", .communication_kernels = {"deep_ep::intranode::", "deep_ep::internode"}},
+      {.name = "NVSHMEM",
+       .paths = {"/libnvshmem"},
+       .communication_kernels = {"nvshmemi_", "barrier_on_stream_kernel"}},
+      {.name = "SGLang",
+       .step_ranges = {"step["},
+       .communication_kernels = {"sglang::cross_device_reduce"}},
+      {.name = "vLLM",
+       .step_ranges = {"execute_"},
+       .communication_kernels = {"vllm::cross_device_reduce"}},
       thrust(),
       {.name = "CUB", .header_folder = "cub", .scope = "cub::"},
       {.name = "libcu++", .header_folder = "cuda/std", .scope = "cuda::std::"}};
@@ -52,6 +61,8 @@ std::span<const Library> known_libraries() {
 }
 
 bool is_communication_kernel(std::string_view name) {
+  if (constexpr std::string_view kType = "void "; name.starts_with(kType))
+    name.remove_prefix(kType.size());
   return std::ranges::any_of(known_libraries(), [&](const Library& library) {
     return std::ranges::any_of(library.communication_kernels,
                                [&](std::string_view start) { return name.starts_with(start); });
@@ -85,10 +96,14 @@ Chore chore_of(std::string_view path, std::string_view function) {
   return chore;
 }
 
-std::span<const char* const> rank_variables() {
+std::span<const Launcher> known_launchers() {
   // torchrun, Open MPI, MPICH, Slurm.
-  static constexpr std::array kNames{"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"};
-  return kNames;
+  static constexpr auto kAll =
+      std::to_array<Launcher>({{"RANK", "WORLD_SIZE"},
+                               {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+                               {"PMI_RANK", "PMI_SIZE"},
+                               {"SLURM_PROCID", "SLURM_NTASKS"}});
+  return kAll;
 }
 
 }  // namespace streamcheck

@@ -93,7 +93,7 @@ struct Library {
   std::vector<Mark> marks{};
   // Its own threads wait for the GPU, and the user's thread for those, with no CUDA call.
   bool waits_without_cuda = false;
-  // How the names of its communication kernels begin.
+  // How the names of its communication kernels begin, after any return type.
   Texts communication_kernels{};
   // For kernels that take their pointers in a struct: a part of the name, and a letter for each
   // address in the last parameter that has any. It is read (r), written anew (w), or either (?).
@@ -123,7 +123,12 @@ Chore chore_of(std::string_view path, std::string_view function);
 // Of the standard library or a well-known package, by the part of a path after `sys.path`.
 bool is_common_python(std::string_view relative_path);
 
-// The variables in which launchers give a process its rank, the most specific first.
-std::span<const char* const> rank_variables();
+// The variables in which a launcher gives a process its rank, and their number.
+struct Launcher {
+  const char* rank;
+  const char* ranks;
+};
+// The most specific first.
+std::span<const Launcher> known_launchers();
 
 }  // namespace streamcheck

@@ -3,7 +3,7 @@
 namespace streamcheck {
 
 Library nccl() {
-  return {.name = "NCCL", .paths = {"/libnccl"}, .communication_kernels = {"nccl", "void nccl"}};
+  return {.name = "NCCL", .paths = {"/libnccl"}, .communication_kernels = {"nccl"}};
 }
 
 }  // namespace streamcheck

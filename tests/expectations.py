@@ -21,7 +21,10 @@ def assert_first(result, cause, source, mark=None):
 
 
 def assert_example(name, result):
-    assert_first(result, EXAMPLE_CAUSES[name], EXAMPLE_SOURCES / f"{name}.cu")
+    # Without samples of running code, host work is placed at the call that follows it.
+    unsampled = name == "host_work" and "made no CUDA call" in result["findings"][0]["headline"]
+    assert_first(result, EXAMPLE_CAUSES[name], EXAMPLE_SOURCES / f"{name}.cu",
+                 "next call" if unsampled else None)
 
 
 def assert_train_loop(result):

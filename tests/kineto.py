@@ -30,6 +30,6 @@ def document(events):
             "traceEvents": events}
 
 
-def write(events, name="trace.json"):
-    Path(name).write_text(json.dumps(document(events)))
+def write(events, name="trace.json", **members):
+    Path(name).write_text(json.dumps({**members, **document(events)}))
     return name

@@ -28,7 +28,9 @@ std::string guard_text(const Case& found, Guard guard) {
 }  // namespace
 
 void make_safe(const Case& found, Assessment& assessment, Advice& advice) {
-  if (assessment.safety != Safety::kNeeded && !advice.doubt.pattern.empty())
+  // A framework that waits by its own means also keeps its buffers safe by them.
+  if ((assessment.safety != Safety::kNeeded || found.call().sampled) &&
+      !advice.doubt.pattern.empty())
     assessment = {Safety::kUnknown, {}, advice.doubt};
   for (const Conflict& conflict : assessment.conflicts) {
     if (std::ranges::find(advice.guards, conflict.guard) != advice.guards.end()) continue;

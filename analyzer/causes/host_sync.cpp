@@ -114,6 +114,18 @@ void keep_results(const Model& model, std::vector<Suspect>& suspects) {
   std::erase_if(suspects, [&](const Suspect& one) { return stay.contains(one.shown()); });
 }
 
+// The calls with which the framework's threads fetch the value go along with the wait for it.
+void add_fetching(const Model& model, HostCallId wait, std::vector<Suspect>& suspects) {
+  const Program& program = model.program;
+  for (HostCallId id(wait.value + std::size_t{1});
+       id.value < program.calls.size() && program.calls[id].start < program.calls[wait].end;
+       ++id.value) {
+    const ThreadId thread = program.calls[id].thread;
+    if (thread && model.trace().threads[thread].serves == program.calls[wait].thread)
+      suspects.push_back({id, Change::kRemoved | Change::kNoGap, 0, wait});
+  }
+}
+
 std::vector<Suspect> find(const Model& model) {
   const Program& program = model.program;
   Table<ThreadId, bool> issues_work(model.trace().threads.size());
@@ -141,6 +153,7 @@ std::vector<Suspect> find(const Model& model) {
       }
     }
     suspects.push_back(sync);
+    if (program.calls[sync.call].sampled) add_fetching(model, sync.call, suspects);
   }
   std::ranges::sort(suspects, {}, &Suspect::call);
   narrow_wide_syncs(model, suspects);
@@ -193,6 +206,12 @@ Advice advise(const Case& found) {
   if (reads && !model.data.known)
     advice.doubt = {
         "the trace has no addresses, and a sync that follows a download is presumed needed"};
+  if (found.call().sampled) {
+    advice.doubt = {
+        "the framework keeps the GPU's work in order, but what the host does with the value is not "
+        "seen"};
+    advice.check = "the loop must not need the value to decide what it does next";
+  }
   if (!reads)
     advice.caveat = "if the sync serves a timer, time with events, and read those after the loop";
   if (copy && is_scalar_upload(model, model.program.op(model.program.calls[copy].first_work))) {

@@ -222,7 +222,7 @@ class Ranking {
           return false;
         const Fixes before = with(baseline(fix), {other});
         const Ns left = untraced_.forecast(with(before, {fix}), before, part(fix)).gain.most();
-        return share(left, alone(fix).gain.most()) < calibration_.additive_error;
+        return 2 * left < alone(fix).gain.most();
       });
       if (smaller != fixes.end()) std::rotate(larger, smaller, smaller + 1);
     }

@@ -1,5 +1,7 @@
 #include "analyzer/job/job.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <limits>
 #include <map>
@@ -84,6 +86,42 @@ Footprint footprint_of(const Trace& trace, const Window& window, bool with_work)
     if (trace.origin == 0) footprint.uses.back().device.uuid.clear();
   }
   return footprint;
+}
+
+void Membership::add(const Trace& trace) {
+  for (const Process& process : trace.processes) {
+    if (process.rank) add(Membership{{*process.rank}, process.ranks});
+  }
+}
+
+void Membership::add(const Membership& other) {
+  ranks.insert(other.ranks.begin(), other.ranks.end());
+  size = std::max(size, other.size);
+}
+
+std::string Membership::missing_text() const {
+  constexpr std::size_t kMostListed = 8;
+  std::vector<std::string> gaps;
+  Int missing = 0;
+  Int next = 0;
+  const auto reach = [&](Int rank) {
+    if (rank > next)
+      gaps.push_back(rank == next + 1 ? std::to_string(next)
+                                      : fmt::format("{} to {}", next, rank - 1));
+    missing += rank - next;
+    next = rank + 1;
+  };
+  for (const Int rank : ranks) {
+    if (rank >= 0 && rank < size) reach(rank);
+  }
+  reach(size);
+  if (missing == 0) return {};
+  if (gaps.size() > kMostListed) {
+    gaps.resize(kMostListed);
+    gaps.emplace_back("...");
+  }
+  return fmt::format("there is no trace of {} of the job's {} ranks: {}", missing, size,
+                     fmt::join(gaps, ", "));
 }
 
 Job combine(std::vector<Footprint> traces) {

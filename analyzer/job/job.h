@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -52,6 +53,17 @@ struct Footprint {
 };
 
 Footprint footprint_of(const Trace& trace, const Window& window, bool with_work);
+
+// Which ranks the traces are of, and how many their job has by their own word.
+struct Membership {
+  std::set<Int> ranks{};
+  Int size = 0;
+
+  void add(const Trace& trace);
+  void add(const Membership& other);
+  // A sentence that lists the others. Empty if none is known to be missing.
+  std::string missing_text() const;
+};
 
 // Devices are matched by UUID. Without a UUID, each trace's are its own.
 Job combine(std::vector<Footprint> traces);

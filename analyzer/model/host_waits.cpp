@@ -82,6 +82,10 @@ class LocalPools {
 // For a sync whose target the trace does not give: the work whose end it returned at.
 void wait_by_timing(HostCall& call, const WorkIndex& ends) {
   call.awaited = ends.last_before(call.end);
+  // Another thread may have fetched the result meanwhile.
+  while (call.sampled && call.awaited && call.awaited >= call.first_work &&
+         ends.time(call.awaited) > call.start)
+    call.awaited = ends.last_before(ends.time(call.awaited) - 1);
   const bool found =
       call.awaited && ends.time(call.awaited) > call.start && call.awaited < call.first_work;
   call.wait = found ? Wait::kWorkEnd : Wait::kNothing;
@@ -185,8 +189,8 @@ void find_unseen_waits(Program& program) {
       std::ranges::find(program.calls, CallKind::kPoolFree, &HostCall::kind) != program.calls.end();
   for (HostCall& call : program.calls) {
     if (call.stall == Reason::kSync) {
-      call.waited_unseen =
-          !has_pools && !call.sparse_polls && call.head + call.tail > calibration.unseen_work;
+      call.waited_unseen = !has_pools && !call.sparse_polls && !call.sampled &&
+                           call.head + call.tail > calibration.unseen_work;
     } else if (call.stall == Reason::kBlockingCopy || call.stall == Reason::kPageable) {
       const Ns moving = program.op(call.first_work).bytes * calibration.slowest_byte;
       call.waited_unseen = call.head > calibration.unseen_work + moving;

@@ -27,15 +27,6 @@ constexpr Int kMostUncommitted = Int{16} << 20;
 constexpr std::array kStoredSettings{"CUDA_LAUNCH_BLOCKING", "CUDA_DEVICE_MAX_CONNECTIONS",
                                      "CUDA_MODULE_LOADING", "CUDA_SCALE_LAUNCH_QUEUES"};
 
-MaybeInt rank_in_job() {
-  for (const char* name : rank_variables()) {
-    const std::string_view value = environment_variable(name);
-    Int rank = 0;
-    if (std::from_chars(value.begin(), value.end(), rank).ec == std::errc()) return rank;
-  }
-  return std::nullopt;
-}
-
 std::filesystem::path claim_output(std::string_view pattern) {
   // Absolute, since the program may change its folder.
   std::filesystem::path path = std::filesystem::absolute(expand_output_pattern(pattern));
@@ -59,8 +50,16 @@ TraceFile::TraceFile(std::string_view pattern, const Cupti& cupti, HostCalls* ho
       cupti_(cupti),
       host_calls_(host_calls),
       clock_(TraceClock::read()),
-      late_(late),
-      rank_(rank_in_job()) {
+      late_(late) {
+  for (const Launcher& launcher : known_launchers()) {
+    const std::string_view value = environment_variable(launcher.rank);
+    if (Int rank = 0; std::from_chars(value.begin(), value.end(), rank).ec == std::errc()) {
+      rank_ = rank;
+      if (const char* ranks = std::getenv(launcher.ranks))
+        settings_.emplace_back(kRanksSetting, ranks);
+      break;
+    }
+  }
   for (const char* name : kStoredSettings) {
     if (const char* value = std::getenv(name)) settings_.emplace_back(name, value);
   }

@@ -47,6 +47,7 @@ struct Violation {
   std::string message;
   std::optional<Site> site{};
   std::optional<Conflict> race{};
+  std::vector<std::string> traces{};  // that have it; the message is about the first
 };
 
 // What --fail-on and the ignore file take: the causes, and the rules that ignore cost.
@@ -65,8 +66,8 @@ std::vector<Violation> check_races(const Report& report, bool fail_if_possible, 
                                    std::vector<std::string>& warnings);
 
 // For the code scanning of GitHub and others. A violation without a source line is placed in
-// `trace`.
+// its first trace.
 std::string sarif_text(const std::vector<Violation>& violations,
-                       const std::vector<std::string>& warnings, const std::string& trace);
+                       const std::vector<std::string>& warnings);
 
 }  // namespace streamcheck

@@ -29,7 +29,7 @@ std::string uri_of(const fs::path& file) {
 }  // namespace
 
 std::string sarif_text(const std::vector<Violation>& violations,
-                       const std::vector<std::string>& warnings, const std::string& trace) {
+                       const std::vector<std::string>& warnings) {
   std::set<std::string> rules;
   const auto message = [](const std::string& text) { return Json{{"text", text}}; };
   Json run{{"results", array_of(violations, [&](const Violation& violation) {
@@ -40,7 +40,8 @@ std::string sarif_text(const std::vector<Violation>& violations,
               const bool has_line = violation.site && !violation.site->file.empty();
               Json& place = result["locations"][0]["physicalLocation"];
               place["artifactLocation"]["uri"] =
-                  uri_of(has_line ? fs::path(violation.site->file) : fs::absolute(trace));
+                  uri_of(has_line ? fs::path(violation.site->file)
+                                  : fs::absolute(violation.traces.front()));
               place["region"]["startLine"] = has_line ? std::max<Int>(1, violation.site->line) : 1;
               return result;
             })}};

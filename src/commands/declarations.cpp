@@ -115,9 +115,9 @@ CLI::App* add_reader(CLI::App& app, const char* name, const char* help, const ch
                      ReadOptions& options, int most_traces) {
   CLI::App* command = app.add_subcommand(name, help);
   command
-      ->add_option(
-          "trace", options.traces,
-          "From streamcheck, Nsight Systems or the PyTorch profiler (default: the newest here)")
+      ->add_option("trace", options.traces,
+                   "From streamcheck, Nsight Systems or the PyTorch profiler, or a folder of them "
+                   "(default: the newest here)")
       ->type_name("FILE")
       ->expected(0, most_traces);
   add_window(*command, options.window);
@@ -176,7 +176,7 @@ CLI::App* add_why(CLI::App& app, WhyOptions& options) {
 CLI::App* add_export(CLI::App& app, ExportOptions& options) {
   CLI::App* command =
       add_reader(app, "export", "Write a trace for Perfetto, or the overlap intervals as CSV.",
-                 "-o timeline.json", options, 1);
+                 "-o timeline.json", options, CLI::detail::expected_max_vector_size);
   add_output(*command, options, {"perfetto", "csv"})->required();
   return command;
 }
@@ -193,7 +193,8 @@ CLI::App* add_diff(CLI::App& app, DiffOptions& options) {
 CLI::App* add_check(CLI::App& app, CheckOptions& options) {
   CLI::App* check =
       add_reader(app, "check", "Exit with 1 if a run is serialized, or breaks a rule.",
-                 "--range step --fail-on null-stream,any-host-sync", options, 1);
+                 "--range step --fail-on null-stream,any-host-sync", options,
+                 CLI::detail::expected_max_vector_size);
   Criteria& criteria = options.criteria;
   check
       ->add_option("--fail-on", criteria.fail_on,

@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <fstream>
+#include <iterator>
 #include <system_error>
 
 #include "base/error.h"
@@ -39,6 +40,27 @@ bool is_recording(const fs::path& path) {
   }
 }
 
+// By their names alone, so that a damaged one is named too. `rank10` comes after `rank9`.
+std::vector<fs::path> traces_in(const fs::path& folder) {
+  std::vector<fs::path> traces;
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
+    const std::string name = entry.path().filename();
+    std::error_code ignored;
+    const bool is_trace =
+        name.ends_with(".sqlite") || name.ends_with(".json") || name.ends_with(".json.gz");
+    if (is_trace && !name.starts_with('.') && !entry.is_directory(ignored))
+      traces.push_back(entry.path());
+  }
+  if (error) throw Error("cannot read " + folder.string() + ": " + error.message());
+  if (traces.empty())
+    throw Error("there is no trace in the folder " + folder.string(),
+                "their names end in .sqlite, .json or .json.gz");
+  std::ranges::sort(traces, {},
+                    [](const fs::path& path) { return std::pair(path.native().size(), path); });
+  return traces;
+}
+
 }  // namespace
 
 std::vector<std::string> newest_here(std::size_t count) {
@@ -64,7 +86,12 @@ std::vector<std::string> newest_here(std::size_t count) {
 
 std::vector<fs::path> choose_traces(const std::vector<std::string>& given,
                                     const std::string& output) {
-  std::vector<fs::path> named(given.begin(), given.end());
+  std::vector<fs::path> named;
+  for (const fs::path path : given) {
+    std::error_code ignored;
+    std::ranges::copy(is_directory(path, ignored) ? traces_in(path) : std::vector{path},
+                      std::back_inserter(named));
+  }
   if (named.empty()) named.emplace_back(newest_here(1).front());
   std::vector<fs::path> traces;
   for (const fs::path& path : named) {

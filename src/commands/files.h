@@ -12,9 +12,9 @@ namespace streamcheck {
 // The newest recordings in the current folder, the oldest of them first. Throws if there are fewer.
 std::vector<std::string> newest_here(std::size_t count);
 
-// The given files, or else the newest trace in the current folder. A run that was cut off before
-// it could gather its parts stands for those. Throws if `output` is one of them, or looks like
-// another.
+// The given files and the traces in the given folders, or else the newest in the current one. A run
+// that was cut off before it could gather its parts stands for those. Throws if `output` is one of
+// them, or looks like another.
 std::vector<std::filesystem::path> choose_traces(const std::vector<std::string>& given,
                                                  const std::string& output = {});
 

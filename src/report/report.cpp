@@ -1,7 +1,6 @@
 #include "src/report/report.h"
 
 #include <algorithm>
-#include <exception>
 #include <iterator>
 #include <mutex>
 
@@ -17,9 +16,10 @@ namespace {
 
 // What is kept of every file.
 struct Digest {
-  std::exception_ptr unreadable{};
+  std::optional<Error> unreadable{};
   std::optional<Error> unusable{};
   Footprint footprint{};
+  Membership membership{};
   Ending ending{};
   std::vector<std::string> warnings{};
   std::vector<Doubt> doubts{};  // those that the report on a job must have from every trace
@@ -36,6 +36,7 @@ std::unique_ptr<Report> report_on(const std::filesystem::path& file, const Analy
   report.file = file;
   report.request = request;
   report.trace = load_trace(file, name_addresses);
+  digest.membership.add(report.trace);
   digest.ending = ending_of(report.trace);
   digest.warnings = report.trace.warnings;
   const std::string operations = count_text(std::ssize(report.trace.ops), "operation");
@@ -82,8 +83,8 @@ std::unique_ptr<Report> make_report(const std::vector<std::filesystem::path>& fi
         slowest = pace;
         made = std::move(one);
       }
-    } catch (const Error&) {
-      digests[i].unreadable = std::current_exception();  // so that the first file's is the one told
+    } catch (const Error& error) {
+      digests[i].unreadable = error;
     }
   });
 
@@ -91,7 +92,11 @@ std::unique_ptr<Report> make_report(const std::vector<std::filesystem::path>& fi
   std::vector<Footprint> footprints;
   for (std::size_t i = 0; i < files.size(); ++i) {
     Digest& digest = digests[i];
-    if (digest.unreadable) std::rethrow_exception(digest.unreadable);
+    if (digest.unreadable) {
+      report.warnings.push_back(std::string("left out: ") + digest.unreadable->what());
+      digest.doubts.push_back({Confidence::kRough, "nothing could be read", /*hides_faults=*/true});
+    }
+    report.membership.add(digest.membership);
     report.files.push_back(files[i]);
     report.ending.append(digest.ending);
     for (const std::string& warning : digest.warnings)
@@ -100,8 +105,16 @@ std::unique_ptr<Report> make_report(const std::vector<std::filesystem::path>& fi
       report.warnings.push_back(std::string("left out ") + digest.unusable->what());
     footprints.push_back(std::move(digest.footprint));
   }
-  if (const std::optional<Error>& why = digests.front().unusable; !slowest && why)
-    throw NothingToReport(*why, report.ending);
+  if (!slowest) {
+    const Digest& first = digests.front();
+    if (std::ranges::none_of(digests, [](const Digest& one) { return one.unusable.has_value(); }))
+      throw Error(*first.unreadable);
+    throw NothingToReport(first.unusable ? *first.unusable : *first.unreadable, report.ending,
+                          report.membership);
+  }
+  if (const std::string missing = report.membership.missing_text();
+      files.size() > 1 && !missing.empty())
+    report.warnings.push_back(missing);
   report.job = combine(std::move(footprints));
   if (files.size() == 1) {
     for (const DeviceOverlap& device : report.overlap.devices)
@@ -124,6 +137,35 @@ std::unique_ptr<Report> make_report(const std::vector<std::filesystem::path>& fi
     add_sharing(report.job, request.calibration, *report.diagnosis);
   }
   return made;
+}
+
+std::optional<Error> for_each_report(const std::vector<std::filesystem::path>& files,
+                                     const AnalysisRequest& request,
+                                     std::vector<std::string>& warnings,
+                                     const std::function<void(std::unique_ptr<Report>)>& visit) {
+  std::vector<Error> errors;
+  std::optional<Error> unreadable;
+  Membership membership;
+  for (const std::filesystem::path& file : files) {
+    std::unique_ptr<Report> report;
+    try {
+      report = make_report({file}, request);
+    } catch (const NothingToReport& nothing) {
+      membership.add(nothing.membership());
+      warnings.push_back(std::string("left out ") + errors.emplace_back(nothing).what());
+      continue;
+    } catch (const Error& error) {
+      if (!unreadable) unreadable = error;
+      warnings.push_back(std::string("left out: ") + errors.emplace_back(error).what());
+      continue;
+    }
+    membership.add(report->membership);
+    visit(std::move(report));
+  }
+  if (errors.size() == files.size()) throw Error(errors.front());
+  if (const std::string missing = membership.missing_text(); files.size() > 1 && !missing.empty())
+    warnings.push_back(missing);
+  return unreadable;
 }
 
 }  // namespace streamcheck

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -24,6 +25,7 @@ struct Report : Analysis {
 
   std::vector<std::string> files{};  // all that were read, as Rank::trace counts them
   Job job{};
+  Membership membership{};
   Ending ending{};
   bool serialized = false;  // in any of the files
   std::vector<std::string> warnings{};
@@ -43,15 +45,27 @@ struct Report : Analysis {
 // No trace has finished GPU work. That of a hung program can still say where it hung.
 class NothingToReport : public Error {
  public:
-  NothingToReport(const Error& why, Ending ending) : Error(why), ending_(std::move(ending)) {}
+  NothingToReport(const Error& why, Ending ending, Membership membership)
+      : Error(why), ending_(std::move(ending)), membership_(std::move(membership)) {}
   const Ending& ending() const { return ending_; }
+  const Membership& membership() const { return membership_; }
 
  private:
   Ending ending_;
+  Membership membership_;
 };
 
-// Analyzes the files side by side, and shows its progress on a terminal.
+// Analyzes the files side by side, and shows its progress on a terminal. Of several, one that
+// cannot be read is named in a warning and left out.
 std::unique_ptr<Report> make_report(const std::vector<std::filesystem::path>& files,
                                     const AnalysisRequest& request);
+
+// The files one at a time, for a command that needs the model of each. What is left out is added to
+// `warnings`. Returns the first error that left out a file with unknown contents, and throws if
+// there was no report at all.
+std::optional<Error> for_each_report(const std::vector<std::filesystem::path>& files,
+                                     const AnalysisRequest& request,
+                                     std::vector<std::string>& warnings,
+                                     const std::function<void(std::unique_ptr<Report>)>& visit);
 
 }  // namespace streamcheck

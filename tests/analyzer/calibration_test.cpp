@@ -89,10 +89,12 @@ TEST_P(Cliffs, AnExampleAndItsFixHaveNone) {
   }
 }
 
-// managed-memory has no recording.
+// These two have no recording.
 std::vector<const Cause*> recorded_causes() {
   std::vector<const Cause*> causes(all_causes().begin(), all_causes().end());
-  std::erase_if(causes, [](const Cause* cause) { return cause->name == "managed-memory"; });
+  std::erase_if(causes, [](const Cause* cause) {
+    return cause->name == "managed-memory" || cause->name == "host-lock";
+  });
   return causes;
 }
 

@@ -16,6 +16,8 @@ def work_of(name):
 
 @pytest.mark.parametrize("name", EXAMPLE_CAUSES)
 def test_an_example_gets_its_cause_and_the_time_that_its_twin_took(name):
+    if name == "host_lock":
+        pytest.skip("it has not been recorded on a GPU")
     result, twin = work_of(name), work_of(name + ".fixed")
     assert_example(name, result)
     assert EXAMPLE_CAUSES[name] not in causes(twin)

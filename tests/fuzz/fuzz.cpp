@@ -33,7 +33,7 @@ void report_on_input() {
   const auto report = make_report({input_file()}, {});
   std::ostringstream out;
   out << text_report(*report, {}, /*all=*/true) << json_report(*report) << html_report(*report);
-  write_perfetto(*report, out);
+  write_perfetto({&report, 1}, out);
 }
 
 void as_trace(std::string_view input) {

@@ -117,12 +117,14 @@ def test_runs_that_start_together_get_a_file_each(stand_in):
 def test_a_file_per_rank_is_merged_by_call_site(stand_in, monkeypatch):
     for rank, scene in enumerate(["four-streams", "work", "four-streams"]):
         monkeypatch.setenv("RANK", str(rank))
+        monkeypatch.setenv("WORLD_SIZE", "4")
         record(SCENES, scene, output="trace.%q{RANK}.sqlite")
     result = report(*sorted(os.listdir()))
     assert [finding["traces"] for finding in result["findings"]
             if finding["cause"] == "null-stream"] == [2]
     assert [(process["rank"], process["kernels"]) for process in result["processes"]] == [
         (0, 64), (1, 100), (2, 64)]
+    assert "there is no trace of 1 of the job's 4 ranks: 3" in result["warnings"]
     assert [process["rank"] for process in result["processes"] if process["slowest"]] in ([0], [2])
     assert [device["kernels"] for device in result["devices"]] == [228]
     assert "slowest" in streamcheck("report", *os.listdir()).stdout

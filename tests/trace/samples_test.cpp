@@ -37,13 +37,14 @@ TEST(Samples, EachBackwardPassGetsTheLineThatWaitsForIt) {
   for (std::size_t pass = 0; pass < lines.size(); ++pass) EXPECT_EQ(lines[pass], 20 + pass % 2);
 }
 
-// The user's thread makes a batch, a thread of JAX's launches the step, and the first then sleeps
-// in `asleep_in` until the kernel has ended.
+// The user's thread makes a batch, launches the step, and sleeps in `asleep_in`. A thread of JAX's
+// uploads the batch, and downloads the result once it is there.
 Trace wait_without_cuda(const std::string& asleep_in) {
   constexpr Int kStack = 99;
   Scenario run;
   Host main(run, 1);
   Host pool(run, 2);
+  const Int results = run.non_blocking_stream();
   const SourceLine in_jax{"dispatch", "/env/site-packages/jax/_src/pjit.py", 1};
   for (Int step = 0; step < 20; ++step) {
     main.work(8ms, {.line = 42});
@@ -51,16 +52,19 @@ Trace wait_without_cuda(const std::string& asleep_in) {
     pool.copy(kNullStream, Direction::kUpload, {.length = 10us, .line = kStack});
     main.work(1200us, {.line = 44, .inside = {in_jax}});
     main.launch(kNullStream, {.length = 9ms, .line = 44});
-    main.work(9100us, {.line = 48, .inside = {{"wait", asleep_in, 1}}, .state = HostState::kLock});
+    pool.now = main.now + 9100us;
+    pool.copy(results, Direction::kDownload, {.length = 2us, .line = kStack + 1, .bytes = 4});
+    main.work(9300us, {.line = 48, .inside = {{"wait", asleep_in, 1}}, .state = HostState::kLock});
   }
-  inside(run, kStack, "/env/site-packages/jax_plugins/xla_cuda_plugin.so", "");
+  for (const Int stack : {kStack, kStack + 1})
+    inside(run, stack, "/env/site-packages/jax_plugins/xla_cuda_plugin.so", "");
   return run.trace();
 }
 
 TEST(Samples, AWaitInJaxIsASyncAtItsLine) {
   const Trace trace = wait_without_cuda("/env/site-packages/jax/_src/array.py");
   const Finding first = diagnose(trace).findings.at(0);
-  ASSERT_THAT(first, SpeedsUp("host-sync", 18.3 / 9.4));
+  ASSERT_THAT(first, SpeedsUp("host-sync", 18.5 / 9.4));
   EXPECT_EQ(trace.sites[first.sites.at(0).site].line, 48);
   EXPECT_THAT(first.advice.fix, HasSubstr("block_until_ready"));
   EXPECT_EQ(trace.sites[trace.site_of(*trace.calls.begin())].line, 44);

@@ -1,7 +1,9 @@
 #include "trace/builder/sampled_waits.h"
 
 #include <algorithm>
+#include <limits>
 #include <map>
+#include <optional>
 #include <vector>
 
 namespace streamcheck {
@@ -10,7 +12,7 @@ namespace {
 // From the end of the work, through a host function and the runtime's threads, to the user's.
 constexpr Ns kLongestWakeUp = 500 * kMicrosecond;
 
-// The first and the last look at a thread that sleeps in one line.
+// A thread sleeps in one line from about `first`, is seen so until `last`, and then no more.
 struct Sleep {
   ThreadId thread;
   Ns first = 0;
@@ -41,7 +43,8 @@ std::vector<Sleep> find_sleeps(const Trace& trace) {
           profile.frames[sample.frame].chore == Chore::kOther;
       const SiteId site = waits ? profile.places[profile.frames[line].place].site : SiteId();
       if (waits && !(open && sleeps.back().line == site))
-        sleeps.push_back({thread, sample.start, 0, 0, site, frameworks[sample.frame]});
+        sleeps.push_back(
+            {thread, sample.start - sample.weight / 2, 0, 0, site, frameworks[sample.frame]});
       if (waits) sleeps.back().last = sleeps.back().next_look = sample.end;
       open = waits;
     }
@@ -49,22 +52,46 @@ std::vector<Sleep> find_sleeps(const Trace& trace) {
   return sleeps;
 }
 
-// Of the thread's process: the work whose end left the GPU idle when the thread woke, if any.
-const Operation* awaited_by(const Trace& trace, const Sleep& sleep) {
+// Empty unless the GPU ran dry just as the thread woke. JAX issues a result's download only once
+// the result is there, so the sync is for the work before that, and lasts through the download.
+std::optional<Call> sync_for(const Trace& trace, const Sleep& sleep) {
   constexpr int kMostLookedAt = 64;
-  const Operation* last = nullptr;
+  Ns dry = std::numeric_limits<Ns>::min();
+  const Operation* awaited = nullptr;
   auto op = std::ranges::upper_bound(trace.ops, sleep.next_look, {}, &Operation::start);
   for (int i = 0; i < kMostLookedAt && op != trace.ops.begin(); ++i) {
     --op;
-    // What was issued after the last look may be the thread's next work.
-    if (!op->call || trace.calls[op->call].start > sleep.last + kLongestWakeUp ||
-        trace.process_of(op->stream) != trace.threads[sleep.thread].process)
-      continue;
-    if (last == nullptr || op->end > last->end) last = &*op;
+    if (!op->call || trace.process_of(op->stream) != trace.threads[sleep.thread].process) continue;
+    // What else was issued after the last look may be the thread's next work.
+    const bool brings_result =
+        op->direction == Direction::kDownload && trace.calls[op->call].start > sleep.first;
+    if (!brings_result && trace.calls[op->call].start > sleep.last) continue;
+    dry = std::max(dry, op->end);
+    if (!brings_result && (awaited == nullptr || op->end > awaited->end)) awaited = &*op;
   }
-  const bool woke_it = last != nullptr && last->end > sleep.first &&
-                       last->end > sleep.last - kLongestWakeUp && last->end < sleep.next_look;
-  return woke_it ? last : nullptr;
+  if (awaited == nullptr || awaited->end <= sleep.first || dry <= sleep.last - kLongestWakeUp ||
+      awaited->end >= sleep.next_look)
+    return std::nullopt;
+  Call sync{.start = std::max(sleep.first, trace.calls[awaited->call].start + 1),
+            .end = std::clamp((sleep.last + sleep.next_look) / 2, dry + 1, dry + kLongestWakeUp),
+            .thread = sleep.thread,
+            .context = trace.streams[awaited->stream].context,
+            .kind = CallKind::kEventSync,
+            .sampled = true};
+  // It lies between the thread's own calls, and ends after those that woke it.
+  for (auto call = std::ranges::lower_bound(trace.calls, sleep.first, {}, &Call::start);
+       call != trace.calls.end() && call->start < dry + kLongestWakeUp; ++call) {
+    if (call->thread != sleep.thread) {
+      if (call->start < sleep.next_look && trace.threads[call->thread].serves == sleep.thread)
+        sync.end = std::max(sync.end, std::min(call->end, sleep.next_look));
+    } else if (call->start < awaited->end) {
+      sync.start = std::max(sync.start, call->end);
+    } else {
+      sync.end = std::min(sync.end, call->start);
+      break;
+    }
+  }
+  return sync.start < awaited->end ? std::optional(sync) : std::nullopt;
 }
 
 void insert(Trace& trace, std::vector<Call> waits) {
@@ -93,32 +120,18 @@ void add_sampled_waits(Trace& trace) {
   std::vector<Call> waits;
   std::map<SiteId, std::pair<StackId, NameId>> lines;
   for (const Sleep& sleep : find_sleeps(trace)) {
-    const Operation* awaited = awaited_by(trace, sleep);
-    if (awaited == nullptr) continue;
-    // It begins once all that it waits for is issued, and lies between the thread's own calls.
-    Call wait{.start = std::max(sleep.first, trace.calls[awaited->call].start + 1),
-              .end = std::clamp((sleep.last + sleep.next_look) / 2, awaited->end + 1,
-                                awaited->end + kLongestWakeUp),
-              .thread = sleep.thread,
-              .context = trace.streams[awaited->stream].context,
-              .kind = CallKind::kEventSync,
-              .sampled = true};
-    for (auto call = std::ranges::lower_bound(trace.calls, sleep.first, {}, &Call::start);
-         call != trace.calls.end() && call->start < wait.end; ++call) {
-      if (call->thread == sleep.thread && call->start > awaited->end) wait.end = call->start;
-      if (call->end < awaited->end) wait.start = std::max(wait.start, call->end);
-    }
-    if (wait.start >= awaited->end) continue;
+    std::optional<Call> wait = sync_for(trace, sleep);
+    if (!wait) continue;
     auto& [stack, name] = lines[sleep.line];
     if (!stack) {
       Site site = trace.sites[sleep.line];
       site.library = sleep.framework->name;
       site.framework = sleep.framework;
       stack = trace.stack_sites.add(trace.sites.add(site));
-      name = trace.names.add("a wait in " + site.library);
+      name = trace.names.add(site.library + "'s wait");
     }
-    std::tie(wait.stack, wait.name) = std::tie(stack, name);
-    waits.push_back(wait);
+    std::tie(wait->stack, wait->name) = std::tie(stack, name);
+    waits.push_back(*wait);
   }
   if (!waits.empty()) insert(trace, std::move(waits));
 }

@@ -22,10 +22,10 @@ void Topology::add(const ProcessRow& row) {
 
 void Topology::add(const SettingRow& row) {
   processes_[row.process].settings[std::string(row.name)] = row.value;
-  if (std::uint16_t cores = 0; row.name == kCoresSetting) {
-    std::from_chars(row.value.begin(), row.value.end(), cores);
-    processes_[row.process].cores = cores;
-  }
+  Int number = 0;
+  std::from_chars(row.value.begin(), row.value.end(), number);
+  if (row.name == kCoresSetting) processes_[row.process].cores = sane(number);
+  if (row.name == kRanksSetting) processes_[row.process].ranks = sane(number);
 }
 
 void Topology::add(const FeatureRow& row) { processes_[row.process].features.insert(row.feature); }

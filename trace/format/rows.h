@@ -55,6 +55,7 @@ inline constexpr std::string_view kDataSetting = "capture.data";              //
 inline constexpr std::string_view kSamplesSetting = "capture.samples";        // "all", or the next
 inline constexpr std::string_view kWithoutPerf = "without-perf";
 inline constexpr std::string_view kCoresSetting = "capture.cores";
+inline constexpr std::string_view kRanksSetting = "capture.ranks";  // how many its job has
 inline constexpr std::string_view kAttached = "attached";
 
 struct ProblemRow {

@@ -93,7 +93,8 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
     return true;
   }
   bool StartObject() {
-    if (object_depth_ == 0 && depth_ == list_depth_ && depth_ != 0) {
+    const bool alone = depth_ == 1 && list_ == kJobMember;
+    if (object_depth_ == 0 && ((depth_ == list_depth_ && depth_ != 0) || alone)) {
       object_depth_ = depth_ + 1;
       object_.clear();
     }

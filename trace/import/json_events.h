@@ -46,7 +46,10 @@ class JsonObject {
 // The scalars of a small document, at any depth. Empty if it is not JSON.
 JsonObject flatten_json(const std::string& text);
 
-// Visits each object in a top-level array, with the array's key ("traceEvents" for a file that is
+// The one top-level object that is read.
+inline constexpr std::string_view kJobMember = "distributedInfo";
+
+// Visits that, and each object in a top-level array, with its key ("traceEvents" for a file that is
 // a bare array). Throws if the file is not JSON, or passes the limits in docs/imports.md.
 void for_each_json_object(
     const std::filesystem::path& path,

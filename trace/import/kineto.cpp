@@ -64,6 +64,11 @@ class Importer {
                            .shared_bytes_per_sm = number("sharedMemPerMultiprocessor")});
   }
 
+  void add_job(const JsonObject& job) {
+    rank_ = job.integer("rank");
+    builder_.add(SettingRow{.name = kRanksSetting, .value = job.text("world_size")});
+  }
+
   void add_event(const JsonObject& event) {
     ++events_;
     const std::string_view category = event.text("cat");
@@ -104,7 +109,7 @@ class Importer {
 
   Evidence finish() {
     if (events_ == 0) throw Error("it is JSON, but has no traceEvents");
-    builder_.add(ProcessRow{.pid = pid_, .complete = 1});
+    builder_.add(ProcessRow{.pid = pid_, .rank = rank_, .complete = 1});
     stacks_.finish();
     const bool names_loading = add_overheads();
     for (; !calls_.empty(); calls_.pop_front()) add_call(calls_.front());
@@ -245,6 +250,7 @@ class Importer {
   std::vector<OverheadRow> overheads_;
   std::unordered_map<Int, std::tuple<MaybeInt, MaybeInt, MaybeInt>> targets_;
   Int pid_ = 0;
+  MaybeInt rank_;
   Int events_ = 0;
 };
 
@@ -261,6 +267,7 @@ Evidence import_kineto(const std::filesystem::path& path, TraceBuilder& builder)
   for_each_json_object(path, [&](std::string_view list, const JsonObject& object) {
     if (list == "traceEvents") importer.add_event(object);
     if (list == "deviceProperties") importer.add_device(object);
+    if (list == kJobMember) importer.add_job(object);
   });
   return importer.finish();
 }

@@ -44,6 +44,7 @@ struct Process {
   Int cupti_version = 0;  // 0 if the trace does not say
   std::map<std::string, std::string, std::less<>> settings{};
   std::set<Feature> features{};
+  Int ranks = 0;           // of its job; 0 if the trace does not say
   Int cores = 0;           // that it may run on; 0 if the trace does not say
   bool truncated = false;  // its recording has no end marker
 
@@ -123,7 +124,7 @@ struct Shape {
   Int registers = 0;
   Int shared_bytes = 0;
   Int local_pool_bytes = 0;
-  bool communication = false;  // one of NCCL's
+  bool communication = false;  // one of NCCL's, or of a library like it
 };
 
 enum class OpKind : std::uint8_t { kKernel, kCopy, kMemset };

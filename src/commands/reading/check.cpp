@@ -25,12 +25,57 @@ IgnoreFile read_ignore_file(const std::string& path) {
   return {text.str(), rule_names()};
 }
 
+// Of all traces so far. Ranks run the same lines, so what several have is listed once.
+struct Verdicts {
+  std::vector<Violation> violations;
+  std::vector<std::string> warnings;
+  std::optional<Error> undecided;
+
+  void add(const Report& report, const Criteria& criteria, IgnoreFile& ignored, bool one_of_many) {
+    const std::string lead = one_of_many ? report.file + ": " : "";
+    std::vector<std::string> own = report.warnings;
+    try {
+      for (Violation& found : find_violations(report, criteria, ignored, own))
+        merge(std::move(found), report.file);
+    } catch (const Error& error) {
+      if (!undecided) undecided = Error(lead + error.what(), error.hint());
+      own.emplace_back(error.what());
+    }
+    for (const Doubt& doubt : report.diagnosis->doubts) own.push_back(doubt.text);
+    for (const std::string& warning : own) warnings.push_back(lead + warning);
+    for (const NotChecked& skipped : report.diagnosis->not_checked) {
+      const std::string text = fmt::format("not checked: {}: {}", skipped.cause, skipped.reason);
+      if (std::ranges::count(warnings, text) == 0) warnings.push_back(text);
+    }
+  }
+
+  void merge(Violation found, const std::string& trace) {
+    // By the file's name alone: hosts may have the program in different folders.
+    const auto place = [](const Violation& violation) {
+      const Site site = violation.site.value_or(Site());
+      return std::tuple(violation.rule, std::filesystem::path(site.file).filename(), site.line,
+                        site.function);
+    };
+    auto known = std::ranges::find_if(violations, [&](const Violation& other) {
+      return other.traces.back() != trace && place(other) == place(found);
+    });
+    if (known == violations.end()) known = violations.insert(known, std::move(found));
+    known->traces.push_back(trace);
+  }
+};
+
 std::string as_text(const std::vector<Violation>& violations,
-                    const std::vector<std::string>& warnings, const Terminal& terminal) {
+                    const std::vector<std::string>& warnings, std::size_t traces,
+                    const Terminal& terminal) {
   std::string text;
   for (const Violation& violation : violations) {
     text += terminal.wrap("", violation.rule + ": " + violation.message);
     if (violation.site) text += site_lines(*violation.site, "", terminal);
+    if (traces > 1) {
+      text += terminal.wrap("   seen in: ",
+                            fmt::format("{} of {} traces, first in {}", violation.traces.size(),
+                                        traces, violation.traces.front()));
+    }
   }
   for (const std::string& warning : warnings) text += terminal.wrap("warning: ", warning);
   return text +
@@ -48,29 +93,33 @@ int check_command(const CheckOptions& options) {
       throw Error("there is no cause or rule '" + name + "'", suggest(name, known));
   }
   IgnoreFile ignored = read_ignore_file(options.ignore);
-  const auto report =
-      make_report(choose_traces(options.traces, options.output), {.window = options.window});
-  std::vector<std::string> warnings = report->warnings;
-  const std::vector<Violation> violations =
-      find_violations(*report, options.criteria, ignored, warnings);
-  for (const Doubt& doubt : report->diagnosis->doubts) warnings.push_back(doubt.text);
-  for (const NotChecked& skipped : report->diagnosis->not_checked)
-    warnings.push_back(fmt::format("not checked: {}: {}", skipped.cause, skipped.reason));
+  const std::vector<std::filesystem::path> files = choose_traces(options.traces, options.output);
+  Verdicts verdicts;
+  const std::optional<Error> unreadable = for_each_report(
+      files, {.window = options.window}, verdicts.warnings, [&](std::unique_ptr<Report> report) {
+        verdicts.add(*report, options.criteria, ignored, files.size() > 1);
+      });
+  auto& [violations, warnings, undecided] = verdicts;
+  // One rank that breaks a rule fails the job, but all must be seen for it to pass.
+  if (violations.empty() && (undecided || unreadable))
+    throw Error(undecided ? *undecided : *unreadable);
   for (const IgnoreFile::Entry& entry : ignored.unused())
     warnings.push_back(
         fmt::format("{}:{}: '{}' matches nothing", options.ignore, entry.line, entry.text));
 
   if (options.format == "text") {
-    write_result(as_text(violations, warnings, Terminal::detect(options.output.empty())),
-                 options.output);
+    write_result(
+        as_text(violations, warnings, files.size(), Terminal::detect(options.output.empty())),
+        options.output);
   } else if (options.format == "sarif") {
-    write_result(sarif_text(violations, warnings, report->file), options.output);
+    write_result(sarif_text(violations, warnings), options.output);
   } else {
     const Json listed = array_of(violations, [](const Violation& violation) {
       return Json{{"rule", violation.rule},
                   {"message", violation.message},
                   {"site", violation.site ? site_json(*violation.site) : Json()},
-                  {"conflict", violation.race ? conflict_json(*violation.race) : Json()}};
+                  {"conflict", violation.race ? conflict_json(*violation.race) : Json()},
+                  {"traces", violation.traces}};
     });
     write_result(json_text({{"schema_version", kSchemaVersion},
                             {"passed", violations.empty()},

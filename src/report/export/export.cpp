@@ -9,17 +9,29 @@
 
 namespace streamcheck {
 
-void write_overlap_csv(const Report& report, std::ostream& out) {
+namespace {
+
+// When each window opens, after the first.
+std::vector<Ns> starts_of(Reports reports) {
+  std::vector<Ns> starts;
+  for (const auto& report : reports)
+    starts.push_back(report->trace.origin + report->window.spans.front().start);
+  const Ns first = std::ranges::min(starts);
+  for (Ns& start : starts) start -= first;
+  return starts;
+}
+
+void write_overlaps(const Report& report, Ns shift, const std::string& last_column,
+                    std::ostream& out) {
   const Trace& trace = report.trace;
   Table<DeviceId, Sweep> sweeps;
   for (const Device& device : trace.devices) {
-    sweeps.add(Sweep([&out, number = device.number](Ns start, Ns end, const WorkCounts& running) {
+    sweeps.add(Sweep([&, number = device.number](Ns start, Ns end, const WorkCounts& running) {
       if (running.total() > 1)
-        out << fmt::format("{},{},{},{},{},{}\n", number, start, end, running.kernels,
-                           running.copies, running.memsets);
+        out << fmt::format("{},{},{},{},{},{}{}\n", number, shift + start, shift + end,
+                           running.kernels, running.copies, running.memsets, last_column);
     }));
   }
-  out << "device,start_ns,end_ns,kernels,copies,memsets\n";
   for (const DeviceId device : sweeps.ids()) {
     for (const Operation& op : trace.ops) {
       if (trace.device_of(op.stream) == device && report.window.holds(trace, op))
@@ -29,13 +41,22 @@ void write_overlap_csv(const Report& report, std::ostream& out) {
   }
 }
 
-namespace {
+// What the reports before one have used up.
+struct Offsets {
+  Ns time = 0;
+  std::size_t process = 0;
+  std::size_t track = 0;
+  std::size_t arrow = 0;
+  const char* separator = "\n";
+};
 
 // Perfetto's processes are ours and then the GPUs. Its threads are ours and then the streams.
 class Perfetto {
  public:
-  Perfetto(const Report& report, std::ostream& out)
+  Perfetto(const Report& report, Offsets& offsets, std::string owner, std::ostream& out)
       : report_(report),
+        offsets_(offsets),
+        owner_(std::move(owner)),
         trace_(report.trace),
         model_(*report.model),
         out_(out),
@@ -43,13 +64,13 @@ class Perfetto {
         next_track_(trace_.threads.size() + 1) {}
 
   void run() {
-    out_ << R"({"displayTimeUnit":"ns","traceEvents":[)";
     for (const ProcessId id : trace_.processes.ids())
       label("process_name", {id.value + std::size_t{1}, 0},
-            fmt::format("{} (pid {})", trace_.processes[id].command, trace_.processes[id].pid));
+            fmt::format("{}{} (pid {})", owner_, trace_.processes[id].command,
+                        trace_.processes[id].pid));
     for (const DeviceId id : trace_.devices.ids())
       label("process_name", {gpu(id), 0},
-            fmt::format("GPU {} {}", trace_.devices[id].number, trace_.devices[id].name));
+            fmt::format("{}GPU {} {}", owner_, trace_.devices[id].number, trace_.devices[id].name));
     for (const ThreadId id : trace_.threads.ids())
       label("thread_name", track(id), thread_name(trace_, id));
     for (const Range& range : trace_.ranges) {
@@ -67,7 +88,9 @@ class Perfetto {
     }
     const Blame blame(model_);
     for (const WorkId id : model_.program.work_by_start) add_work(id, blame);
-    out_ << "]}\n";
+    offsets_.process += trace_.processes.size() + trace_.devices.size();
+    offsets_.track += next_track_;
+    offsets_.arrow += model_.program.work.size();
   }
 
  private:
@@ -105,10 +128,14 @@ class Perfetto {
           work.start, work.end, {{"op", work.op.value}});
     if (const HostCall& call = model_.program.calls[work.call];
         call.label && call.start <= work.start) {
-      emit({{"ph", "s"}, {"cat", "launch"}, {"name", "launch"}, {"id", id.value}},
+      emit({{"ph", "s"}, {"cat", "launch"}, {"name", "launch"}, {"id", offsets_.arrow + id.value}},
            track(call.thread), call.start);
-      emit({{"ph", "f"}, {"cat", "launch"}, {"name", "launch"}, {"id", id.value}, {"bp", "e"}}, on,
-           work.start);
+      emit({{"ph", "f"},
+            {"cat", "launch"},
+            {"name", "launch"},
+            {"id", offsets_.arrow + id.value},
+            {"bp", "e"}},
+           on, work.start);
     }
   }
 
@@ -126,23 +153,46 @@ class Perfetto {
          on, start);
   }
   void emit(Json event, Track on, Ns time) {
-    event["pid"] = on.first;
-    event["tid"] = on.second;
-    event["ts"] = microseconds(time);
-    out_ << std::exchange(separator_, ",") << json_text(event, -1);
+    event["pid"] = offsets_.process + on.first;
+    event["tid"] = offsets_.track + on.second;
+    event["ts"] = microseconds(offsets_.time + time);
+    out_ << std::exchange(offsets_.separator, ",") << json_text(event, -1);
   }
 
   const Report& report_;
+  Offsets& offsets_;
+  std::string owner_;
   const Trace& trace_;
   const Model& model_;
   std::ostream& out_;
   Table<StreamId, std::vector<std::pair<Track, Ns>>> tracks_;  // each with when it is free
   std::size_t next_track_;
-  const char* separator_ = "\n";
 };
 
 }  // namespace
 
-void write_perfetto(const Report& report, std::ostream& out) { Perfetto(report, out).run(); }
+void write_overlap_csv(Reports reports, std::ostream& out) {
+  const bool several = reports.size() > 1;
+  out << "device,start_ns,end_ns,kernels,copies,memsets" << (several ? ",trace\n" : "\n");
+  const std::vector<Ns> starts = starts_of(reports);
+  for (std::size_t i = 0; i < reports.size(); ++i)
+    write_overlaps(*reports[i], starts[i], several ? fmt::format(",{}", i) : "", out);
+}
+
+void write_perfetto(Reports reports, std::ostream& out) {
+  out << R"({"displayTimeUnit":"ns","traceEvents":[)";
+  const std::vector<Ns> starts = starts_of(reports);
+  Offsets offsets;
+  for (std::size_t i = 0; i < reports.size(); ++i) {
+    const Report& report = *reports[i];
+    const std::set<Int>& ranks = report.membership.ranks;
+    const std::string owner = ranks.size() == 1
+                                  ? fmt::format("rank {}", *ranks.begin())
+                                  : std::filesystem::path(report.file).filename().string();
+    offsets.time = starts[i];
+    Perfetto(report, offsets, reports.size() > 1 ? owner + ": " : "", out).run();
+  }
+  out << "]}\n";
+}
 
 }  // namespace streamcheck

@@ -149,7 +149,8 @@ std::string work_phrase(const WorkFact& work) {
 }
 
 std::string call_phrase(const CallFact& call) {
-  return call.name.empty() ? "a call before the window" : "`" + call.name + "`";
+  if (call.name.empty()) return "a call before the window";
+  return call.name.find(' ') != std::string::npos ? call.name : "`" + call.name + "`";
 }
 
 std::string_view reason_text(Reason reason) {
