@@ -98,7 +98,7 @@ def scaling(folder: Path, runs: int) -> None:
 def write_kineto(path: Path, kernels: int, operators_each: int) -> None:
     def event(category: str, name: str, start: float, **args: object) -> str:
         return json.dumps({"ph": "X", "cat": category, "name": name, "pid": 0, "tid": 7,
-                           "ts": 1.7e12 + start, "dur": 2.125, "args": args}) + ",\n"
+                           "ts": 1.7e12 + start, "dur": 4.125, "args": args}) + ",\n"
 
     with path.open("w") as out:
         out.write('{"traceEvents": [\n')

@@ -11,6 +11,28 @@ function(streamcheck_cuda_program name folder component)
   streamcheck_ship(${folder} ${component} ${name}.cu)
 endfunction()
 
+# Sets RESULT to the toolkit's libraries of these names, or to nothing if one is missing.
+function(streamcheck_find_cuda_libraries result)
+  set(found)
+  foreach(name IN LISTS ARGN)
+    string(TOUPPER "${name}_LIBRARY" variable)
+    find_library(${variable} ${name} HINTS ${CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES} "${cuda_bin}/../lib64")
+    if(NOT ${variable})
+      set(${result} "" PARENT_SCOPE)
+      return()
+    endif()
+    list(APPEND found "${${variable}}")
+  endforeach()
+  set(${result} "${found}" PARENT_SCOPE)
+endfunction()
+
+# They are too large to travel with the installed folder, so they come from the machine's toolkit.
+function(streamcheck_link_cuda_libraries target first)
+  target_link_libraries(${target} PRIVATE "${first}" ${ARGN})
+  get_filename_component(toolkit "${first}" DIRECTORY)
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH "${toolkit};/usr/local/cuda/lib64")
+endfunction()
+
 # Puts files into FOLDER of both the build and the installed folder.
 function(streamcheck_ship folder component)
   foreach(file IN LISTS ARGN)

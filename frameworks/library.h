@@ -36,6 +36,11 @@ enum class Remedy : std::uint8_t {
   kBranchOnSideStreams,
   kOrderStreams,
   kSecondHostBuffer,
+  kWaitLater,
+  kSplitCollective,
+  kMergeCollectives,
+  kPrioritizeCollectives,
+  kSendLess,
 };
 
 // What host time is spent on. Where a stack shows several, the earliest counts.
@@ -122,6 +127,17 @@ bool is_backward_operator(std::string_view name);
 Chore chore_of(std::string_view path, std::string_view function);
 // Of the standard library or a well-known package, by the part of a path after `sys.path`.
 bool is_common_python(std::string_view relative_path);
+
+// NCCL's ranges are in this NVTX domain, and their payloads have fields of these names.
+namespace nccl_payload {
+inline constexpr std::string_view kDomain = "NCCL";
+inline constexpr std::string_view kCommunicator = "NCCL communicator ID";
+inline constexpr std::string_view kBytes = "Message size [bytes]";
+inline constexpr std::string_view kOlderBytes = "Bytes";
+inline constexpr std::string_view kPeer = "Peer rank";
+inline constexpr std::string_view kRanks = "No. of ranks";
+inline constexpr std::string_view kRank = "Rank";
+}  // namespace nccl_payload
 
 // The variables in which a launcher gives a process its rank, and their number.
 struct Launcher {

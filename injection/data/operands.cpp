@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <cstring>
 #include <span>
 
@@ -70,11 +71,15 @@ bool Operands::scan(const KernelArguments& arguments, const char* name, OperandC
   for (Int index = 0; index < std::ssize(*layout); ++index) {
     const auto [offset, size] = (*layout)[index];
     if (size < kWord) continue;
-    if (arguments.parameters == nullptr && offset + size > packed.size()) return false;
+    if (arguments.parameters == nullptr && offset + kWord > packed.size()) return false;
+    // NCCL passes only as much of its one struct as it has filled.
+    const std::size_t given = arguments.parameters != nullptr
+                                  ? size
+                                  : std::min<std::size_t>(size, packed.size() - offset);
     const char* bytes = arguments.parameters != nullptr
                             ? static_cast<const char*>(arguments.parameters[index])
                             : &packed[offset];
-    for (std::size_t at = 0; at + kWord <= size; at += kWord) {
+    for (std::size_t at = 0; at + kWord <= given; at += kWord) {
       std::uint64_t word = 0;
       std::memcpy(&word, bytes + at, kWord);
       const bool held = memory_.may_hold(word);

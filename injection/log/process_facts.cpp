@@ -7,6 +7,7 @@
 #include <mutex>
 #include <set>
 #include <string>
+#include <tuple>
 #include <utility>
 
 namespace streamcheck::injection {
@@ -15,6 +16,7 @@ namespace {
 // Bounds memory for a program that names a new thread or stream for each request. Ids rise, so it
 // is the oldest names that are forgotten.
 constexpr std::size_t kMostNames = 10'000;
+constexpr std::size_t kMostCounts = 100'000;
 
 struct Device {
   DeviceRow row;
@@ -27,6 +29,7 @@ using Names = std::map<Int, std::string>;
 struct Facts {
   std::map<Int, Device> devices;
   std::set<Feature> features;
+  std::map<Int, CommunicatorRow> communicators;
   Names threads;
   Names streams;
 };
@@ -36,6 +39,7 @@ struct Store {
   Facts all;
   Facts unwritten;
   std::map<const void*, Int> live_streams;
+  std::map<std::tuple<Int, MaybeInt, bool>, Int> collectives;
 };
 
 Store& store() {
@@ -74,6 +78,21 @@ void remember_device(const DeviceRow& device) {
 void remember_feature(Feature feature) {
   const std::scoped_lock lock(store().mutex);
   if (store().all.features.insert(feature).second) store().unwritten.features.insert(feature);
+}
+
+void remember_communicator(const CommunicatorRow& communicator) {
+  const std::scoped_lock lock(store().mutex);
+  if (store().all.communicators.size() < kMostNames &&
+      store().all.communicators.try_emplace(communicator.communicator, communicator).second)
+    store().unwritten.communicators[communicator.communicator] = communicator;
+}
+
+void number_collective(CollectiveRow& call) {
+  if (!call.communicator) return;
+  const std::scoped_lock lock(store().mutex);
+  const std::tuple key(*call.communicator, call.peer, call.kind == CollectiveKind::kSend);
+  if (store().collectives.size() < kMostCounts || store().collectives.contains(key))
+    call.sequence = store().collectives[key]++;
 }
 
 void remember_thread_name(Int thread, std::string_view name) {
@@ -117,6 +136,7 @@ void write_new_facts(TraceWriter& writer) {
     writer.add(device.row);
   }
   for (const Feature feature : facts.features) writer.add(FeatureRow{.feature = feature});
+  for (const auto& [id, communicator] : facts.communicators) writer.add(communicator);
   for (const auto& [id, name] : facts.threads)
     writer.add(ThreadNameRow{.thread = id, .name = name});
   for (const auto& [id, name] : facts.streams)

@@ -11,11 +11,12 @@
 namespace streamcheck::injection {
 
 // What holds for a process as a whole, and so belongs in each of its files, whenever it was learnt:
-// its devices, the features of CUDA that it uses, and the names of its threads and streams.
-// Any thread may add to it.
+// its devices, its communicators, the features of CUDA that it uses, and the names of its threads
+// and streams. Any thread may add to it.
 
 void remember_device(const DeviceRow& device);
 void remember_feature(Feature feature);
+void remember_communicator(const CommunicatorRow& communicator);
 // A later name replaces an earlier one.
 void remember_thread_name(Int thread, std::string_view name);
 // A name for a handle that is not a live stream's is ignored.
@@ -25,6 +26,9 @@ void stream_destroyed(const void* handle);
 
 bool knows_devices();
 bool has_thread_name(Int thread);
+
+// Gives it the next number of its communicator, or of its peer and direction there.
+void number_collective(CollectiveRow& call);
 
 // For the writer thread. It writes each fact once, until a new file needs them all.
 void write_new_facts(TraceWriter& writer);

@@ -63,7 +63,7 @@ using OperandRows = std::vector<OperandRow>;
 // Times are wall_clock()'s.
 using Note = std::variant<RangeRecord, StreamRow, GraphEdgeRow, GraphCloneRow, GraphNodeRow,
                           OverheadRow, SettingRow, AllocationRow, OperandRows, HashRow, WatchRow,
-                          Problem, SampleRow, std::unique_ptr<SampleFrame>>;
+                          Problem, CollectiveRow, SampleRow, std::unique_ptr<SampleFrame>>;
 
 // What one thread remembers so as not to ask the driver, or log a set of operands, again.
 struct OperandCache {

@@ -5,7 +5,9 @@
 
 #include <cstdint>
 #include <string>
+#include <type_traits>
 
+#include "frameworks/library.h"
 #include "injection/log/process_facts.h"
 #include "injection/nvtx/nvtx_ranges.h"
 #include "injection/support/guarded.h"
@@ -46,7 +48,14 @@ const void* register_string(NvtxDomain /*domain*/, Text text) {
 
 template <class Text>
 int domain_push(NvtxDomain domain, Text text) {
-  return guarded_or(0, [&] { return push_range(domain, text_of(text)); });
+  return guarded_or(0, [&] {
+    std::string name = text_of(text);
+    if constexpr (std::is_same_v<Text, const nvtxEventAttributes_t*>) {
+      if (text != nullptr && domain != nullptr && domain == nccl_payload::kDomain)
+        note_nccl_range(domain, name, text);
+    }
+    return push_range(domain, std::move(name));
+  });
 }
 
 int domain_pop(NvtxDomain domain) {

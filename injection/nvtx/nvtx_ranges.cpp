@@ -203,6 +203,7 @@ std::vector<RangeRecord> open_nvtx_ranges() {
 }
 
 void keep_nvtx_ranges(bool keep) { keeping = keep; }
+bool keeps_nvtx_ranges() { return keeping; }
 
 void watch_nvtx_capture_range(void (*tell)(bool inside)) {
   tell_capture_range = tell;

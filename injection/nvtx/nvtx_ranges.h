@@ -28,6 +28,7 @@ std::vector<RangeRecord> open_nvtx_ranges();
 
 // Ranges that end while this is off are dropped. It starts on.
 void keep_nvtx_ranges(bool keep);
+bool keeps_nvtx_ranges();
 
 // `tell` learns when the range that STREAMCHECK_NVTX_CAPTURE names begins and ends.
 void watch_nvtx_capture_range(void (*tell)(bool inside));

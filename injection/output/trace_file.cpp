@@ -166,8 +166,9 @@ void TraceFile::write_batch(const Batch& batch, TraceWriter& writer) {
             Kind row = noted;
             if (row.start != 0) row.start = clock_(row.start);
             writer.add(row);
-          } else if constexpr (std::is_same_v<Kind, SampleRow>) {
-            SampleRow row = noted;
+          } else if constexpr (std::is_same_v<Kind, SampleRow> ||
+                               std::is_same_v<Kind, CollectiveRow>) {
+            Kind row = noted;
             row.start = clock_(row.start);
             if (!edges_->span().opens_after(row.start)) writer.add(row);
           } else if constexpr (std::is_same_v<Kind, std::unique_ptr<SampleFrame>>) {

@@ -20,8 +20,9 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kPeriod = 1ms;
-// Not a round number, with which a program's loop could fall in step.
-constexpr Ns kRunningPeriod = 1009 * kMicrosecond;
+// Each of these samples interrupts the thread, for 15 us in a virtual machine. It is not a round
+// number, with which a program's loop could fall in step.
+constexpr Ns kRunningPeriod = 2011 * kMicrosecond;
 // A look that comes late says nothing of the time before this.
 constexpr Ns kHeaviestLook = 4 * kMillisecond;
 constexpr auto kDeadline = 1s;
@@ -113,7 +114,7 @@ class Track {
 
   // The kernel tells of a wait for a core when it is over, so the last looks were of that.
   void had_no_core(Ns time, MaybeInt frame) {
-    owed_ = std::min(owed_, kRunningPeriod) + time;
+    owed_ = std::min(owed_, kMillisecond) + time;
     for (auto row = held_.rbegin();
          row != held_.rend() && row->state == HostState::kRunning && 2 * owed_ > row->weight;
          ++row) {
@@ -138,8 +139,9 @@ struct Watched {
 
   ThreadProbe probe;
   Track track;
-  MaybeInt python;  // its innermost Python frame at the last look
-  MaybeInt frame;   // its innermost of any kind that was last seen
+  MaybeInt python;   // its innermost Python frame at the last look
+  MaybeInt frame;    // its innermost of any kind that was last seen
+  Ns native_at = 0;  // the last look that had a native stack of it running
   bool in_cuda = false;
   std::optional<PythonThreads> child;  // the interpreter of a child process
 };
@@ -242,6 +244,7 @@ class Sampler::Session {
   void sample_waiting(const ThreadLook& look, SampleRow row, Watched& watched) {
     find_holder(look, row);
     watched.in_cuda = false;
+    watched.native_at = 0;
     if (!look.unchanged || !watched.track.extend(now_, row)) {
       row.frame = watched.python = python_frame(row.thread);
       if (may_.reading_memory) {
@@ -266,7 +269,6 @@ class Sampler::Session {
     const bool runs_python = python_ && python_->threads().contains(row.thread) && python;
     if (runs_python && python_->collects_garbage(row.thread)) row.state = HostState::kGc;
     row.frame = python;
-    bool has_native = false;
     const auto take = [&](const RunningStack& running) {
       if (runs_python && (!same_call || now_ - running.time > weight_)) return;
       const auto read = [&](std::uintptr_t address) {
@@ -278,7 +280,7 @@ class Sampler::Session {
       };
       const NativeSample native = rules_.walk(running.registers, read, runs_python);
       const MaybeInt frame = tree_.add(python, native);
-      has_native = true;
+      watched.native_at = now_;
       // One long wait in a sync would fill the file, and its call says it all.
       const bool repeats = native.in_cuda && watched.in_cuda && frame == watched.frame;
       watched.in_cuda = native.in_cuda;
@@ -291,7 +293,12 @@ class Sampler::Session {
       watched.track.flush();  // it was on a core
     };
     if (may_.perf) watched.probe.take_stacks(kRunningPeriod, take);
-    if (has_native || (watched.in_cuda && same_call && python)) return;
+    if (watched.native_at == now_ || (watched.in_cuda && same_call && python)) return;
+    // A native stack stands until the next one is due.
+    if (now_ - watched.native_at < kRunningPeriod) {
+      if (!runs_python) return;
+      if (same_call) row.frame = watched.frame;
+    }
     watched.in_cuda = false;
     watched.track.add(row);
   }

@@ -268,6 +268,7 @@ const std::map<std::string, std::function<void(long)>>& scenes() {
       {"own-tool", own_tool},
       {"fork-naming", fork_naming},
       {"annotated", annotated},
+      {"one-rank", one_rank},
       {"clock-step", clock_step},
       {"results", results},
       {"large-uploads", large_uploads},

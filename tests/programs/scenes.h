@@ -10,6 +10,7 @@ void say(const std::string& line);
 void serve_until_eof(const std::function<void()>& round);
 
 void annotated(long ending);
+void one_rank(long begin);
 void clock_step(long seconds);
 void own_tool(long number);
 void mixed_storm(long number);

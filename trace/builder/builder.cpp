@@ -179,6 +179,10 @@ void TraceBuilder::add(const SampleRow& row) {
   sites_.add(row, topology_.thread(row.process, row.thread), holder);
 }
 
+void TraceBuilder::add(const CollectiveRow& row) {
+  if (timed(row.start, 0)) collectives_.add_call(row, topology_.thread(row.process, row.thread));
+}
+
 Trace TraceBuilder::finish(const Evidence& evidence) && {
   trace_.evidence = evidence;
   const Topology::FinalIds ids = topology_.finish(trace_);
@@ -233,7 +237,9 @@ Trace TraceBuilder::finish(const Evidence& evidence) && {
          " left out: " + why);
     trace_.lost_records += count;
   }
-  add_unrecorded(link(trace_, links_));
+  const std::vector<MissingKernel> missing = link(trace_, links_);
+  add_unrecorded(missing);
+  std::move(collectives_).finish(trace_, links_, ids, missing, launched_);
   std::move(memory_).finish(trace_, links_, ids.processes);
   sites_.add_profile(trace_, ids);
   sites_.lend_lines(trace_);

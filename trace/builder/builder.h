@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "trace/builder/collective_rows.h"
 #include "trace/builder/link.h"
 #include "trace/builder/memory_rows.h"
 #include "trace/builder/site_rows.h"
@@ -44,6 +45,8 @@ class TraceBuilder {
   void add(const AllocationRow& row);
   void add(const GraphNodeRow& row);
   void add(const SampleRow& row);
+  void add(const CollectiveRow& row);
+  void add(const CommunicatorRow& row) { collectives_.add(row); }
   template <class Row>
     requires requires(MemoryRows& memory, const Row& row) { memory.add(row); }
   void add(const Row& row) {
@@ -65,6 +68,10 @@ class TraceBuilder {
   StackRows& stacks() { return sites_.stacks(); }
   void add_forward(Int process, Int backward_stack, Int forward_stack) {
     sites_.add_forward({process, backward_stack}, {process, forward_stack});
+  }
+  // The row's thread and start are not used.
+  void describe_kernel(Int correlation, const CollectiveRow& row) {
+    collectives_.add_to_kernel(row, static_cast<std::uint32_t>(correlation));
   }
   void warn(std::string warning) { trace_.warnings.push_back(std::move(warning)); }
   void mark_backward_thread(Int process, Int thread) {
@@ -104,6 +111,7 @@ class TraceBuilder {
   Topology topology_;
   SiteRows sites_;
   MemoryRows memory_;
+  CollectiveRows collectives_;
   Links links_;
   std::map<std::string, NameId, std::less<>> names_;
   ByKey<std::pair<NameId, CallKind>> apis_;

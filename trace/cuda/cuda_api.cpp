@@ -1,6 +1,7 @@
 #include "trace/cuda/cuda_api.h"
 
 #include <array>
+#include <cctype>
 #include <initializer_list>
 #include <iterator>
 #include <string>
@@ -16,6 +17,33 @@ Enum by_number(std::int64_t number, std::initializer_list<Enum> values) {
 }
 
 }  // namespace
+
+CollectiveKind collective_named(std::string_view name) {
+  using enum CollectiveKind;
+  std::string letters;
+  for (const char letter : name.substr(0, name.find_first_of("(<"))) {
+    if (letter != '_')
+      letters += static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
+  // The first that is part of the name counts. A kernel for sends and receives can do anything.
+  constexpr auto kParts =
+      std::to_array<std::pair<std::string_view, CollectiveKind>>({{"sendrecv", kUnknown},
+                                                                  {"allreduce", kAllReduce},
+                                                                  {"crossdevicereduce", kAllReduce},
+                                                                  {"allgather", kAllGather},
+                                                                  {"reducescatter", kReduceScatter},
+                                                                  {"alltoall", kAllToAll},
+                                                                  {"broadcast", kBroadcast},
+                                                                  {"reduce", kReduce},
+                                                                  {"gather", kGather},
+                                                                  {"scatter", kScatter},
+                                                                  {"send", kSend},
+                                                                  {"recv", kReceive}});
+  for (const auto& [part, kind] : kParts) {
+    if (letters.find(part) != std::string::npos) return kind;
+  }
+  return kUnknown;
+}
 
 Direction direction_from_cupti(std::int64_t copy_kind) {
   using enum Direction;

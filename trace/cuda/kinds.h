@@ -134,6 +134,28 @@ constexpr auto spellings(HostState /*tag*/) {
 }
 constexpr bool is_waiting(HostState state) { return state >= HostState::kIo; }
 
+enum class CollectiveKind : std::uint8_t {
+  kUnknown,
+  kAllReduce,
+  kAllGather,
+  kReduceScatter,
+  kAllToAll,
+  kBroadcast,
+  kReduce,
+  kGather,
+  kScatter,
+  kSend,
+  kReceive,
+};
+constexpr auto spellings(CollectiveKind /*tag*/) {
+  return std::to_array<std::string_view>({"unknown", "all-reduce", "all-gather", "reduce-scatter",
+                                          "all-to-all", "broadcast", "reduce", "gather", "scatter",
+                                          "send", "receive"});
+}
+constexpr bool is_point_to_point(CollectiveKind kind) { return kind >= CollectiveKind::kSend; }
+// From the name of a function, an operator or a kernel: `ncclAllReduce`, `_allgather_base`.
+CollectiveKind collective_named(std::string_view name);
+
 enum class OverheadKind : std::uint8_t {
   kUnknown,
   kRecorder,

@@ -294,6 +294,29 @@ struct RangeRow {
   STREAMCHECK_TABLE("ranges", process, thread, start, duration, name, domain, cut)
 };
 
+struct CollectiveRow {
+  static constexpr bool kAddedTable = true;
+  Int process = 0;
+  Int thread = 0;
+  Ns start = 0;
+  CollectiveKind kind{};
+  Int bytes = 0;
+  MaybeInt peer{};
+  MaybeInt communicator{};
+  MaybeInt sequence{};
+  STREAMCHECK_TABLE("collectives", process, thread, start, kind, bytes, peer, communicator,
+                    sequence)
+};
+
+struct CommunicatorRow {
+  static constexpr bool kAddedTable = true;
+  Int process = 0;
+  Int communicator = 0;
+  Int ranks = 0;
+  Int rank = 0;
+  STREAMCHECK_TABLE("communicators", process, communicator, ranks, rank)
+};
+
 struct OverheadRow {
   Int process = 0;
   Int thread = 0;
@@ -398,12 +421,13 @@ struct SourceRow {
 #undef STREAMCHECK_TABLE
 
 // Every row type, each after those that it refers to.
-using AllRows = std::tuple<ProcessRow, SettingRow, ProblemRow, LossRow, FeatureRow, ThreadNameRow,
-                           StreamNameRow, DeviceRow, StreamRow, ModuleRow, SymbolRow, FrameRow,
-                           PythonFrameRow, LaunchedRow, SourceRow, ApiRow, CallRow, OpenCallRow,
-                           ShapeRow, GraphCloneRow, GraphEdgeRow, KernelRow, CopyRow, MemsetRow,
-                           RangeRow, OverheadRow, MigrationRow, AllocationRow, OperandRow,
-                           GraphNodeRow, HashRow, WatchRow, SampleFrameRow, SampleRow>;
+using AllRows =
+    std::tuple<ProcessRow, SettingRow, ProblemRow, LossRow, FeatureRow, ThreadNameRow,
+               StreamNameRow, DeviceRow, StreamRow, ModuleRow, SymbolRow, FrameRow, PythonFrameRow,
+               LaunchedRow, SourceRow, ApiRow, CallRow, OpenCallRow, ShapeRow, GraphCloneRow,
+               GraphEdgeRow, KernelRow, CopyRow, MemsetRow, RangeRow, OverheadRow, MigrationRow,
+               AllocationRow, OperandRow, GraphNodeRow, HashRow, WatchRow, SampleFrameRow,
+               SampleRow, CommunicatorRow, CollectiveRow>;
 
 template <class Visit>
 void for_each_row_type(Visit visit) {

@@ -37,6 +37,12 @@ using AllocationId = Id<struct AllocationTag>;
 using PlaceId = Id<struct PlaceTag>;
 using FrameId = Id<struct FrameTag>;
 
+// A process's place in a group that communicates.
+struct Communicator {
+  Int ranks = 0;
+  Int rank = 0;
+};
+
 struct Process {
   Int pid = 0;
   std::string command{};
@@ -44,6 +50,7 @@ struct Process {
   Int cupti_version = 0;  // 0 if the trace does not say
   std::map<std::string, std::string, std::less<>> settings{};
   std::set<Feature> features{};
+  std::map<Int, Communicator> communicators{};
   Int ranks = 0;           // of its job; 0 if the trace does not say
   Int cores = 0;           // that it may run on; 0 if the trace does not say
   bool truncated = false;  // its recording has no end marker
@@ -179,6 +186,21 @@ struct OpenCall {
   Ns length = 0;
 };
 
+// What a communication kernel was asked to do. One kernel can do several. See the table
+// `collectives` for the members.
+struct Collective {
+  Ns start = 0;
+  ProcessId process{};
+  OpId op{};  // none if its kernel has no record
+  SiteId site{};
+  CollectiveKind kind{};
+  bool pending = false;  // it had not finished when the recording ended
+  Int bytes = 0;
+  MaybeInt peer{};
+  MaybeInt communicator{};
+  MaybeInt sequence{};
+};
+
 // Launches of one kernel from one place that have no record of their work.
 struct Unrecorded {
   ProcessId process{};
@@ -299,11 +321,12 @@ struct Trace {
   // Stacks that differ only outside the user's frame share a site.
   Table<StackId, SiteId> stack_sites;
   Table<ShapeId, Shape> shapes;
-  Table<CallId, Call> calls;          // by start
-  Table<OpId, Operation> ops;         // by start
-  std::vector<Range> ranges;          // by start
-  std::vector<Overhead> overheads;    // by start
-  std::vector<Migration> migrations;  // by start
+  Table<CallId, Call> calls;            // by start
+  Table<OpId, Operation> ops;           // by start
+  std::vector<Range> ranges;            // by start
+  std::vector<Overhead> overheads;      // by start
+  std::vector<Migration> migrations;    // by start
+  std::vector<Collective> collectives;  // by start
   // For each node, those that must end before it starts. Some of those may be nodes without work.
   Table<GraphNodeId, std::vector<GraphNodeId>> graph_predecessors;
   Memory memory;

@@ -6,8 +6,8 @@ set(STREAMCHECK_BENCH_ARCHITECTURES "75-virtual;90-real" CACHE STRING
 set(CMAKE_CUDA_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 set(programs calls copies services solvers streams waits)
-find_library(CUBLAS_LIBRARY cublas HINTS ${CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES} "${cuda_bin}/../lib64")
-if(CUBLAS_LIBRARY)
+streamcheck_find_cuda_libraries(cublas cublas)
+if(cublas)
   list(APPEND programs libraries)
 else()
   message(STATUS "No cuBLAS: the benchmark will lack the cases of libraries.cu")
@@ -19,11 +19,8 @@ endforeach()
 set_target_properties(${programs} PROPERTIES CUDA_ARCHITECTURES "${STREAMCHECK_BENCH_ARCHITECTURES}")
 add_custom_target(applications DEPENDS ${programs})
 
-if(CUBLAS_LIBRARY)
-  target_link_libraries(libraries PRIVATE "${CUBLAS_LIBRARY}")
-  # cuBLAS is too large to travel with the installed folder, so it comes from the machine's toolkit.
-  get_filename_component(cublas_folder "${CUBLAS_LIBRARY}" DIRECTORY)
-  set_target_properties(libraries PROPERTIES INSTALL_RPATH "${cublas_folder};/usr/local/cuda/lib64")
+if(cublas)
+  streamcheck_link_cuda_libraries(libraries ${cublas})
 endif()
 
 # libraries.cu is shipped even if it was not built, for its marked lines.
