@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "analyzer/diagnose/diagnosis.h"
+#include "analyzer/ranks/party.h"
 #include "analyzer/window/overlap.h"
 
 namespace streamcheck {
@@ -17,7 +18,8 @@ enum class Depth : std::uint8_t { kOverlap, kModel, kDiagnosis };
 struct AnalysisRequest {
   WindowRequest window{};
   Depth depth = Depth::kDiagnosis;
-  bool exact = false;  // never price on a sample
+  bool exact = false;   // never price on a sample
+  bool in_job = false;  // other traces may have the ranks that it talks to
   Calibration calibration{};
 };
 
@@ -27,6 +29,7 @@ struct Analysis {
   Overlap overlap{};
   std::unique_ptr<const Model> model{};
   std::optional<Diagnosis> diagnosis{};
+  std::vector<Party> parties{};  // with a diagnosis
 };
 
 // Throws if the window has no GPU work, or if a model is asked for and the trace has no calls.

@@ -227,6 +227,22 @@ struct Calibration {
   // More workers than this are rarely worth their memory.
   Int most_workers = 16;
 
+  // Ranks.
+
+  // A collective of up to this size is bound by latency,
+  Int small_collective_bytes = Int{256} << 10;
+  // and so is one whose transfer takes less than this, where the trace has no sizes.
+  Ns small_collective = 100 * kMicrosecond;
+  // What each byte adds to a merged collective, on a slow link: bytes a nanosecond.
+  double network_rate = 10;
+  // More chunks than this make each product too small to be efficient.
+  Int chunks = 4;
+  // A rank is late in a step if it needs this share of the step more than its like. Ranks of a
+  // healthy job differ by a few percent.
+  double late_share = 0.05;
+  // Kernels are one collective only if they ran together. Lost records spoil a few pairs.
+  double together_share = 0.8;
+
   // The verdict. These are shares of the run.
 
   // A smaller gain is within the error of the replay.

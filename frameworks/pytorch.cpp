@@ -90,6 +90,26 @@ Library pytorch() {
            "a larger batch"},
           {{kLoadInWorkers, kNone},
            "give the DataLoader num_workers={}, pin_memory=True and persistent_workers=True"},
+          {{kWaitLater, kNone},
+           "pass async_op=True, and call wait() on the result just before you use the tensor. For "
+           "gradients, DistributedDataParallel does that for you"},
+          {{kSplitCollective, kNone},
+           "if the next kernels do not need its result, pass async_op=True and call wait() later; "
+           "with "
+           "FSDP, prefetch (forward_prefetch=True, or set_modules_to_forward_prefetch). If they "
+           "do, "
+           "work in about four chunks, and start each one's collective with async_op=True before "
+           "you compute the next"},
+          {{kMergeCollectives, kNone},
+           "flatten the tensors into a few buffers, and send each with one call. With DDP, raise "
+           "bucket_cap_mb; with FSDP, wrap larger modules"},
+          {{kPrioritizeCollectives, kNone},
+           "set TORCH_NCCL_HIGH_PRIORITY=1, or is_high_priority_stream in "
+           "ProcessGroupNCCL.Options"},
+          {{kSendLess, kNone},
+           "send fewer bytes, or send less often: with DDP, bf16_compress_hook, or no_sync() while "
+           "gradients accumulate; with FSDP, a 16-bit reduce_dtype, or sharding within a node "
+           "only"},
           {{kKeepWorkers, kNone},
            "the DataLoader starts its workers anew each time: set persistent_workers=True, and "
            "make it only once"},

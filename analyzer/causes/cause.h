@@ -116,4 +116,10 @@ struct Cause {
 
 std::span<const Cause* const> all_causes();
 
+// Its price is sure only once the ranks are joined.
+inline constexpr std::string_view kExposedCommunicationName = "exposed-communication";
+// It is found only then, and so has no Cause.
+inline constexpr std::string_view kLateRank = "late-rank";
+std::vector<std::string_view> cause_names();
+
 }  // namespace streamcheck

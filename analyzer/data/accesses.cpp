@@ -158,7 +158,11 @@ class Resolver {
     if (kernel.parameters.empty()) lower(origin.footprint, Sight::kUnsigned);
     for (const Operand& operand : operands) {
       if (operand.address == 0) {
-        whole = whole && !kernel.parameters.empty() && !kernel.parameter(operand).is_pointer;
+        // Memory that is only read can clash only with work that is hidden itself. Libraries pass
+        // the addresses of scalars on the host in this way.
+        const Parameter given = kernel.parameter(operand);
+        if (given.is_const) lower(origin.footprint, Sight::kPart);
+        whole = whole && !kernel.parameters.empty() && (!given.is_pointer || given.is_const);
         continue;
       }
       char letter = 0;

@@ -76,8 +76,12 @@ struct Finding {
   // report is about does not, the one that its figures are from.
   Int traces = 1;
   std::string elsewhere{};
+  bool of_job = false;  // its gains are those of all ranks, replayed together
+  // For late-rank: the latest rank, and the cause of that if one is known.
+  MaybeInt rank{};
+  std::string_view own_cause{};
 
-  bool sets_verdict() const { return elsewhere.empty() && !is_set_up; }
+  bool sets_verdict() const { return (elsewhere.empty() || of_job) && !is_set_up; }
   double speedup() const {
     return alone.speedup(advice.upper_bound ? alone.gain.most() : alone.gain.low);
   }
@@ -102,6 +106,7 @@ struct Doubt {
   Confidence leaves{};
   std::string text{};
   bool hides_faults = false;  // what is missing could be any fault, so no check may pass
+  bool of_lone_rank = false;  // joining the ranks removes it
 };
 
 struct Diagnosis {

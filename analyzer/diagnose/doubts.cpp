@@ -39,16 +39,16 @@ class Doubts {
       const Process& process = trace_.processes[id];
       if (!has_work[id]) continue;
       if (process.truncated) {
-        add({Confidence::kRough,
-             "the recording was cut short, so it says nothing of what the program would have done "
-             "next",
-             /*hides_faults=*/true});
+        add(Confidence::kRough,
+            "the recording was cut short, so it says nothing of what the program would have done "
+            "next",
+            /*hides_faults=*/true);
       }
       for (const Feature feature : process.features) {
         if (!hides_work_or_order(feature)) continue;
-        add({Confidence::kRough,
-             fmt::format("the program uses {}, which a recording sees only in part",
-                         spelling(feature))});
+        add(Confidence::kRough,
+            fmt::format("the program uses {}, which a recording sees only in part",
+                        spelling(feature)));
       }
     }
   }
@@ -82,9 +82,9 @@ class Doubts {
                     percent_text(time, until - from)));
     const Ns length = model_.program.length;
     if (share(std::abs(diagnosis_.replay - length), length) > calibration_.rough_replay) {
-      add({Confidence::kRough,
-           fmt::format("replayed unchanged, this run takes {} where it really took {}",
-                       duration_text(diagnosis_.replay), duration_text(length))});
+      add(Confidence::kRough,
+          fmt::format("replayed unchanged, this run takes {} where it really took {}",
+                      duration_text(diagnosis_.replay), duration_text(length)));
     }
   }
 
@@ -96,42 +96,44 @@ class Doubts {
     const Ns length =
         std::max(exposed, loop != nullptr ? loop->until - loop->from : model_.program.length);
     if (share(exposed, length) < calibration_.rough_share) return;
-    add({diagnosis_.serialized ? Confidence::kRough : Confidence::kCannotTell,
-         fmt::format("for {} the GPU ran only communication, and how much of that was a wait for "
-                     "other ranks is not worked out",
-                     duration_text(exposed))});
+    add(diagnosis_.serialized ? Confidence::kRough : Confidence::kCannotTell,
+        fmt::format("for {} the GPU ran only communication, and without the other ranks' traces, "
+                    "waiting and transfer cannot be told apart",
+                    duration_text(exposed)),
+        /*hides_faults=*/false, /*of_lone_rank=*/true);
   }
 
   void of_the_recorder() {
     const Ns added = diagnosis_.traced_scope - diagnosis_.untraced_scope;
     if (share(added, diagnosis_.traced_scope) > 2 * calibration_.rough_share) {
-      add({Confidence::kRough,
-           fmt::format("recording is estimated to have added {} to the time, and the figures are "
-                       "what is left without it",
-                       percent_text(added, diagnosis_.untraced_scope))});
+      add(Confidence::kRough,
+          fmt::format("recording is estimated to have added {} to the time, and the figures are "
+                      "what is left without it",
+                      percent_text(added, diagnosis_.untraced_scope)));
     }
     const auto bound_by_host = [](const Finding& finding) {
       return finding.cause == "short-kernels" && finding.sets_verdict();
     };
     if (trace_.evidence.between_calls == Evidence::BetweenCalls::kOperators &&
         std::ranges::any_of(diagnosis_.findings, bound_by_host)) {
-      add({Confidence::kRough,
-           "PyTorch's profiler slows each operator by an amount that its trace does not show, so "
-           "the program is less host-bound than it looks; record with `streamcheck run`"});
+      add(Confidence::kRough,
+          "PyTorch's profiler slows each operator by an amount that its trace does not show, so "
+          "the program is less host-bound than it looks; record with `streamcheck run`");
     }
   }
 
  private:
-  void add(Doubt doubt) {
-    if (std::ranges::find(diagnosis_.doubts, doubt.text, &Doubt::text) == diagnosis_.doubts.end())
-      diagnosis_.doubts.push_back(std::move(doubt));
+  void add(Confidence leaves, std::string text, bool hides_faults = false,
+           bool of_lone_rank = false) {
+    if (std::ranges::find(diagnosis_.doubts, text, &Doubt::text) == diagnosis_.doubts.end())
+      diagnosis_.doubts.push_back({leaves, std::move(text), hides_faults, of_lone_rank});
   }
 
   void weigh(double missing, std::string text) {
     if (missing > calibration_.blind_share) {
-      add({Confidence::kCannotTell, std::move(text), /*hides_faults=*/true});
+      add(Confidence::kCannotTell, std::move(text), /*hides_faults=*/true);
     } else if (missing > calibration_.rough_share) {
-      add({Confidence::kRough, std::move(text)});
+      add(Confidence::kRough, std::move(text));
     }
   }
 

@@ -19,7 +19,7 @@ enum class Change : std::uint32_t {
   kNoGap = 1 << 3,           // the host time before it is gone
   kNoBarrier = 1 << 4,       // on the legacy stream, it neither waits for others nor holds them
   kOwnStream = 1 << 5,       // it goes to a stream of its thread's own
-  kCopyStream = 1 << 6,      // its copy goes to a stream for that direction
+  kCopyStream = 1 << 6,      // its copy goes to a stream for that direction; a collective too
   kPinned = 1 << 7,          // its host memory is pinned
   kAsync = 1 << 8,           // it is the asynchronous call, on the stream its thread last used
   kPreloaded = 1 << 9,       // its code was loaded before

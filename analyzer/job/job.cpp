@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <limits>
 #include <map>
-#include <tuple>
 
 #include "analyzer/window/overlap.h"
 #include "base/statistics.h"
@@ -13,15 +12,28 @@
 namespace streamcheck {
 namespace {
 
+Concurrency& operator+=(Concurrency& sum, const Concurrency& more) {
+  for (const OpKind kind : {OpKind::kKernel, OpKind::kCopy, OpKind::kMemset})
+    sum.of(kind) += WorkCounts(more).of(kind);
+  for (Ns Concurrency::* time :
+       {&Concurrency::busy, &Concurrency::overlapped, &Concurrency::kernel_kernel,
+        &Concurrency::copy_kernel, &Concurrency::copy_copy, &Concurrency::communication,
+        &Concurrency::hidden})
+    sum.*time += more.*time;
+  return sum;
+}
+
 struct SharedUse {
   Device device{};
   Ns length = 0;
   std::vector<Interval> work{};
   std::vector<Interval> busy{};  // each trace's work, joined where it overlaps
+  Concurrency more{};            // of traces whose work was dropped
 };
 
 void add_use(SharedUse& shared, Footprint::Use use, Ns length) {
   if (shared.work.empty()) shared.device = use.device;
+  shared.more += use.figures;
   shared.length = std::max(shared.length, length);
   const std::size_t first = shared.busy.size();
   for (const Interval& work : use.work) {
@@ -88,6 +100,10 @@ Footprint footprint_of(const Trace& trace, const Window& window, bool with_work)
   return footprint;
 }
 
+void Footprint::drop_work() {
+  for (Use& use : uses) use.figures = sweep(std::exchange(use.work, {}));
+}
+
 void Membership::add(const Trace& trace) {
   for (const Process& process : trace.processes) {
     if (process.rank) add(Membership{{*process.rank}, process.ranks});
@@ -145,32 +161,41 @@ Job combine(std::vector<Footprint> traces) {
   for (SharedUse& use : uses) {
     // Each process may call its own GPU number 0.
     use.device.number = std::ssize(job.devices);
-    job.devices.push_back({sweep(std::move(use.work)), use.device, use.length,
+    job.devices.push_back({use.more += sweep(std::move(use.work)), use.device, use.length,
                            sweep(std::move(use.busy)).kernel_kernel});
   }
   return job;
 }
 
-namespace {
-
-using FindingKey = std::tuple<std::string_view, bool, std::string, Int, std::string, Int>;
-
-FindingKey key_of(const Finding& finding, const Table<SiteId, Site>& sites) {
-  const Site site = finding.sites.empty() ? Site() : sites[finding.sites.front().site];
-  // By the file's name alone: hosts may have the program in different folders.
-  return {finding.cause, finding.paid_once, site.file.substr(site.file.rfind('/') + 1),
-          site.line,     site.function,     site.offset};
+TraceFindings keep_findings(std::string file, const Diagnosis& diagnosis,
+                            const Table<SiteId, Site>& sites) {
+  TraceFindings kept{std::move(file), diagnosis.findings};
+  for (Finding& finding : kept.findings) {
+    finding.fix.reset();  // these are of its model
+    finding.victim = {};
+    for (SiteUse& use : finding.sites) use.site = kept.sites.add(sites[use.site]);
+  }
+  return kept;
 }
 
-}  // namespace
+std::string key_of(const Finding& finding, const Table<SiteId, Site>& sites) {
+  // Which of its lines comes first depends on where a rank waited.
+  if (finding.cause == kExposedCommunicationName) return finding.advice.fix;
+  const Site site = finding.sites.empty() ? Site() : sites[finding.sites.front().site];
+  // By the file's name alone: hosts may have the program in different folders.
+  return fmt::format("{} {} {} {} {} {}", finding.cause, finding.paid_once,
+                     site.file.substr(site.file.rfind('/') + 1), site.line, site.function,
+                     site.offset);
+}
 
-void merge_findings(std::span<const TraceFindings> others, Table<SiteId, Site>& sites,
-                    Diagnosis& merged) {
-  std::map<FindingKey, std::size_t> places;
+void merge_findings(std::span<const TraceFindings> traces, std::size_t own,
+                    Table<SiteId, Site>& sites, Diagnosis& merged) {
+  std::map<std::string, std::size_t> places;
   for (std::size_t i = 0; i < merged.findings.size(); ++i)
     places.try_emplace(key_of(merged.findings[i], sites), i);
-  const auto own = std::ssize(merged.findings);
-  for (const TraceFindings& other : others) {
+  const auto own_count = std::ssize(merged.findings);
+  for (const TraceFindings& other : traces) {
+    if (&other == &traces[own]) continue;
     for (Finding finding : other.findings) {
       const auto [place, is_new] =
           places.try_emplace(key_of(finding, other.sites), merged.findings.size());
@@ -184,7 +209,7 @@ void merge_findings(std::span<const TraceFindings> others, Table<SiteId, Site>& 
       known = std::move(finding);
     }
   }
-  std::stable_sort(merged.findings.begin() + own, merged.findings.end(),
+  std::stable_sort(merged.findings.begin() + own_count, merged.findings.end(),
                    [](const Finding& a, const Finding& b) { return a.gain.low > b.gain.low; });
 }
 

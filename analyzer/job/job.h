@@ -46,10 +46,14 @@ struct Footprint {
   struct Use {
     Device device{};
     std::vector<Interval> work{};  // by start, in nanoseconds since 1970
+    Concurrency figures{};         // in place of the work, once that is dropped
   };
   std::vector<Rank> ranks{};
   std::vector<Use> uses{};  // empty unless asked for
   Ns length = 0;
+
+  // What overlapped between traces on one GPU cannot be told afterwards.
+  void drop_work();
 };
 
 Footprint footprint_of(const Trace& trace, const Window& window, bool with_work);
@@ -75,13 +79,19 @@ Job combine(std::vector<Footprint> traces);
 struct TraceFindings {
   std::string file{};
   std::vector<Finding> findings{};
-  Table<SiteId, Site> sites{};
+  Table<SiteId, Site> sites{};  // only theirs
 };
 
-// Counts in how many traces each of `merged`'s findings is, and appends those that only `others`
-// have. Their sites are added to `sites`, which are those of `merged`'s trace.
-void merge_findings(std::span<const TraceFindings> others, Table<SiteId, Site>& sites,
-                    Diagnosis& merged);
+TraceFindings keep_findings(std::string file, const Diagnosis& diagnosis,
+                            const Table<SiteId, Site>& sites);
+
+// What is the same for a finding in every trace that has it.
+std::string key_of(const Finding& finding, const Table<SiteId, Site>& sites);
+
+// Counts in how many traces each of `merged`'s findings is, and appends those that only others
+// have. Their sites are added to `sites`. Those and `merged` are of the trace `own`.
+void merge_findings(std::span<const TraceFindings> traces, std::size_t own,
+                    Table<SiteId, Site>& sites, Diagnosis& merged);
 
 // Traces that shared a GPU cannot see that on their own.
 void add_sharing(const Job& job, const Calibration& calibration, Diagnosis& diagnosis);

@@ -49,6 +49,9 @@ struct Model {
 
   const Trace& trace() const { return *program.trace; }
   const Calibration& calibration() const { return program.calibration; }
+  Ns length_alone(WorkId id) const {
+    return alone[0].empty() ? program.work[id].length() : alone[0][id];
+  }
   // When nothing that the model knows of held the work back any more.
   Ns ready(WorkId id) const {
     return std::max(observed.last[id].met, crowding[id].until(program, id));

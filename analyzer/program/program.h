@@ -291,6 +291,9 @@ struct Program {
     return call.label ? std::string_view(trace->names[labels[call.label].name]) : "";
   }
   const Operation& op(WorkId id) const { return trace->ops[work[id].op]; }
+  bool communicates(WorkId id) const {
+    return op(id).shape && trace->shapes[op(id).shape].communication;
+  }
   // The operation of a call that issued exactly one; otherwise null.
   const Operation* sole_op(const HostCall& call) const {
     return call.work_count == 1 && call.kind != CallKind::kGraphLaunch ? &op(call.first_work)

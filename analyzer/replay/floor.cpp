@@ -29,6 +29,7 @@ Ns floor_of(const Model& model, const Edits& edits) {
     loads[demand.resource] += static_cast<double>(length) * demand.filled / kWhole;
     const HostCall& call = program.calls[issuer];
     const bool chained = op.kind == OpKind::kKernel && call.kind != CallKind::kGraphLaunch &&
+                         !has(edits[issuer], Change::kCopyStream) &&
                          (!has(edits[issuer], Change::kBranched) || program.work[id].branch == 0);
     floor = std::max(floor, chained ? chains[op.stream][call.thread] += length : length);
   }

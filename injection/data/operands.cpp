@@ -82,10 +82,11 @@ bool Operands::scan(const KernelArguments& arguments, const char* name, OperandC
     for (std::size_t at = 0; at + kWord <= given; at += kWord) {
       std::uint64_t word = 0;
       std::memcpy(&word, bytes + at, kWord);
-      const bool held = memory_.may_hold(word);
       const bool high = word >= kLowestAddress && word < kHighestAddress;
+      if (!high && size != kWord) continue;  // as most words of a struct are
+      const bool held = memory_.may_hold(word);
       // Of an argument that is only perhaps a pointer, no more than that is kept.
-      if (size == kWord ? !held && !high : !held || !high) continue;
+      if (!held && (size != kWord || !high)) continue;
       cache.rows.push_back({.role = size == kWord ? Role::kArgument : Role::kMember,
                             .address = held && high ? static_cast<Int>(word) : 0,
                             .parameter = index,

@@ -66,14 +66,27 @@ std::optional<Site> unintended_site(const Report& report, const Finding& finding
 // Of any loop that they are in, or of the window.
 Forecast largest_gain(const Report& report, const std::vector<const Finding*>& findings,
                       bool of_window) {
-  std::set<PhaseId> scopes;
-  for (const Finding* finding : findings) scopes.insert(of_window ? PhaseId() : finding->phase);
   Forecast largest;
-  for (const PhaseId scope : scopes) {
-    const Forecast one =
-        joint_forecast(*report.model, *report.diagnosis, findings, scope, /*untraced=*/true);
+  const auto offer = [&](const Forecast& one) {
     if (one.most_share() > largest.most_share()) largest = one;
+  };
+  const Diagnosis& diagnosis = *report.diagnosis;
+  std::set<PhaseId> scopes;
+  std::vector<const Finding*> own;
+  for (const Finding* finding : findings) {
+    if (finding->of_job) {
+      offer(finding->alone);
+    } else {
+      own.push_back(finding);
+      scopes.insert(of_window ? PhaseId() : finding->phase);
+    }
   }
+  // Only all of a job's fixes have been replayed together.
+  if (report.is_joined() && std::ranges::count_if(findings, &Finding::sets_verdict) ==
+                                std::ranges::count_if(diagnosis.findings, &Finding::sets_verdict))
+    offer(diagnosis.forecast);
+  for (const PhaseId scope : scopes)
+    offer(joint_forecast(*report.model, diagnosis, own, scope, /*untraced=*/true));
   return largest;
 }
 
@@ -98,8 +111,7 @@ void require_evidence(const Diagnosis& diagnosis, const Criteria& criteria) {
 }  // namespace
 
 std::vector<std::string_view> rule_names() {
-  std::vector<std::string_view> names;
-  for (const Cause* cause : all_causes()) names.push_back(cause->name);
+  std::vector<std::string_view> names = cause_names();
   for (const Ban& ban : kBans) names.push_back(ban.name);
   names.insert(names.end(), {kRace, kPossibleRace});
   return names;
@@ -125,7 +137,8 @@ std::vector<Violation> find_violations(const Report& report, Criteria criteria, 
       return violations;
     }
   }
-  if (diagnosis.confidence() == Confidence::kCannotTell)
+  const bool undecided = diagnosis.confidence() == Confidence::kCannotTell;
+  if (undecided && !diagnosis.doubts.front().of_lone_rank)
     throw Error("I cannot tell: " + diagnosis.doubts.front().text);
   if (criteria.fail_on.empty() && !criteria.max_gain && !criteria.min_overlap)
     criteria.max_gain = 100 * report.request.calibration.worth_fixing;
@@ -134,7 +147,9 @@ std::vector<Violation> find_violations(const Report& report, Criteria criteria, 
   std::vector<Violation> candidates;
   for (const Finding& finding : diagnosis.findings) {
     const std::optional<Site> site = unintended_site(report, finding, ignored);
-    if (!site || !finding.fix || !(criteria.paid_once || finding.sets_verdict())) continue;
+    if (!site || !(finding.fix || finding.of_job) ||
+        !(criteria.paid_once || finding.sets_verdict()))
+      continue;
     counted.push_back(&finding);
     candidates.push_back(
         {std::string(finding.cause),
@@ -166,6 +181,8 @@ std::vector<Violation> find_violations(const Report& report, Criteria criteria, 
     if (forbids(ban.name)) apply(ban, report, ignored, violations);
   }
   if (violations.empty()) require_evidence(diagnosis, criteria);
+  if (violations.empty() && undecided)
+    throw Error("I cannot tell: " + diagnosis.doubts.front().text);
   return violations;
 }
 

@@ -67,6 +67,11 @@ struct ReportOptions : ReadOptions {
 };
 int report_command(const ReportOptions& options);
 
+struct SummarizeOptions : ReadOptions {
+  std::string output{};
+};
+int summarize_command(const SummarizeOptions& options);
+
 struct WhyOptions : ReadOptions {
   std::string op{};
   std::string kernel{};

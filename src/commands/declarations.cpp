@@ -161,6 +161,17 @@ CLI::App* add_report(CLI::App& app, ReportOptions& options) {
   return report;
 }
 
+CLI::App* add_summarize(CLI::App& app, SummarizeOptions& options) {
+  CLI::App* command = add_reader(
+      app, "summarize", "Boil a rank's trace down, for `report` to join.",
+      "'/scratch/%q{SLURM_PROCID}.sqlite' -o job", options, CLI::detail::expected_max_vector_size);
+  command
+      ->add_option("-o,--output", options.output,
+                   "A folder, or a name that ends in .summary (default: beside the trace)")
+      ->type_name("PATH");
+  return command;
+}
+
 CLI::App* add_why(CLI::App& app, WhyOptions& options) {
   CLI::App* why = add_reader(app, "why", "Say what one operation waited for.",
                              "--kernel compute --with reduce", options, 1);
@@ -260,6 +271,7 @@ std::vector<Command> declare_commands(CLI::App& app) {
       declare(app, add_env, env_command),
       declare(app, add_try, try_command),
       declare(app, add_report, report_command),
+      declare(app, add_summarize, summarize_command),
       declare(app, add_why, why_command),
       declare(app, add_diff, diff_command),
       declare(app, add_check, check_command),

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <fstream>
 #include <iterator>
+#include <set>
 #include <system_error>
 
 #include "base/error.h"
@@ -41,21 +42,31 @@ bool is_recording(const fs::path& path) {
 }
 
 // By their names alone, so that a damaged one is named too. `rank10` comes after `rank9`.
-std::vector<fs::path> traces_in(const fs::path& folder) {
+std::vector<fs::path> traces_in(const fs::path& folder, Summaries summaries) {
   std::vector<fs::path> traces;
+  std::set<fs::path> summarized;
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
     const std::string name = entry.path().filename();
     std::error_code ignored;
     const bool is_trace =
         name.ends_with(".sqlite") || name.ends_with(".json") || name.ends_with(".json.gz");
-    if (is_trace && !name.starts_with('.') && !entry.is_directory(ignored))
-      traces.push_back(entry.path());
+    if (name.starts_with('.') || entry.is_directory(ignored)) continue;
+    if (is_trace) traces.push_back(entry.path());
+    if (name.ends_with(kSummaryExtension)) summarized.insert(entry.path());
   }
+  for (fs::path& trace : traces) {
+    std::error_code ignored;
+    const fs::path summary = summary_name(trace);
+    if (summarized.erase(summary) > 0 && summaries == Summaries::kAccepted &&
+        fs::last_write_time(summary, ignored) >= fs::last_write_time(trace, ignored))
+      trace = summary;
+  }
+  traces.insert(traces.end(), summarized.begin(), summarized.end());
   if (error) throw Error("cannot read " + folder.string() + ": " + error.message());
   if (traces.empty())
     throw Error("there is no trace in the folder " + folder.string(),
-                "their names end in .sqlite, .json or .json.gz");
+                "their names end in .sqlite, .json, .json.gz or .summary");
   std::ranges::sort(traces, {},
                     [](const fs::path& path) { return std::pair(path.native().size(), path); });
   return traces;
@@ -85,11 +96,11 @@ std::vector<std::string> newest_here(std::size_t count) {
 }
 
 std::vector<fs::path> choose_traces(const std::vector<std::string>& given,
-                                    const std::string& output) {
+                                    const std::string& output, Summaries summaries) {
   std::vector<fs::path> named;
   for (const fs::path path : given) {
     std::error_code ignored;
-    std::ranges::copy(is_directory(path, ignored) ? traces_in(path) : std::vector{path},
+    std::ranges::copy(is_directory(path, ignored) ? traces_in(path, summaries) : std::vector{path},
                       std::back_inserter(named));
   }
   if (named.empty()) named.emplace_back(newest_here(1).front());
@@ -108,6 +119,11 @@ std::vector<fs::path> choose_traces(const std::vector<std::string>& given,
     throw Error("-o names a SQLite file, which would overwrite it: " + output,
                 "the trace to read goes without -o");
   return traces;
+}
+
+fs::path summary_name(fs::path trace) {
+  if (trace.extension() == ".gz") trace.replace_extension();
+  return trace.replace_extension(kSummaryExtension);
 }
 
 void write_result(std::string_view text, const std::string& output) {

@@ -14,22 +14,55 @@
 namespace streamcheck {
 namespace {
 
-// What is kept of every file.
-struct Digest {
-  std::optional<Error> unreadable{};
-  std::optional<Error> unusable{};
-  Footprint footprint{};
-  Membership membership{};
-  Ending ending{};
-  std::vector<std::string> warnings{};
-  std::vector<Doubt> doubts{};  // those that the report on a job must have from every trace
-  bool serialized = false;
-  TraceFindings findings{};
-};
+// Null if its trace had nothing to analyze.
+std::unique_ptr<Report> digest_summary(const std::filesystem::path& file,
+                                       const AnalysisRequest& request, Digest& digest) {
+  Summary summary = read_summary(file);
+  digest = std::move(summary.digest);
+  if (digest.unusable) return {};
+  auto report = std::make_unique<Report>();
+  report->file = file;
+  report->request = request;
+  report->window = std::move(summary.window);
+  report->overview = std::move(summary.overview);
+  report->trace.evidence.between_calls = summary.between_calls;
+  report->trace.sites = digest.findings.sites;
+  summary.diagnosis.findings = digest.findings.findings;
+  if (request.depth == Depth::kDiagnosis) report->diagnosis = std::move(summary.diagnosis);
+  return report;
+}
 
-// Null if the trace has nothing to analyze.
-std::unique_ptr<Report> report_on(const std::filesystem::path& file, const AnalysisRequest& request,
-                                  bool one_of_many, Progress& progress, Digest& digest) {
+// Makes the diagnosis of the slowest rank's trace that of the job.
+void add_others(std::vector<Digest>& digests, Report& report) {
+  Diagnosis& diagnosis = *report.diagnosis;
+  const std::size_t own = report.job.slowest().trace;
+  std::vector<TraceFindings> findings;
+  std::vector<Party> parties;
+  for (std::size_t i = 0; i < digests.size(); ++i) {
+    findings.push_back(std::move(digests[i].findings));
+    for (Party& party : digests[i].parties) parties.emplace_back(std::move(party)).trace = i;
+    if (i == own) continue;
+    for (Doubt& doubt : digests[i].doubts) {
+      doubt.text = "in " + report.files[i] + ", " + doubt.text;
+      diagnosis.doubts.push_back(std::move(doubt));
+    }
+  }
+  const Calibration& calibration = report.request.calibration;
+  merge_findings(findings, own, report.trace.sites, diagnosis);
+  report.communication =
+      join_ranks({report.job, parties, findings, own, !report.membership.missing_text().empty()},
+                 calibration, report.trace.sites, diagnosis);
+  report.serialized =
+      report.is_joined() ? diagnosis.serialized : std::ranges::any_of(digests, &Digest::serialized);
+  std::ranges::stable_sort(diagnosis.doubts, std::greater(), &Doubt::leaves);
+  add_sharing(report.job, calibration, diagnosis);
+}
+
+}  // namespace
+
+std::unique_ptr<Report> digest_trace(const std::filesystem::path& file,
+                                     const AnalysisRequest& request, Progress& progress,
+                                     Digest& digest) {
   progress.now("reading " + file.filename().string());
   auto made = std::make_unique<Report>();
   Report& report = *made;
@@ -49,24 +82,21 @@ std::unique_ptr<Report> report_on(const std::filesystem::path& file, const Analy
     digest.unusable = Error(file.string() + ": " + error.what(), error.hint());
     return {};
   }
-  digest.footprint = footprint_of(report.trace, report.window, one_of_many);
+  digest.footprint = footprint_of(report.trace, report.window, request.in_job);
   if (const std::optional<Diagnosis>& diagnosis = report.diagnosis) {
     std::ranges::copy_if(diagnosis->doubts, std::back_inserter(digest.doubts),
                          &Doubt::hides_faults);
     digest.serialized = diagnosis->serialized;
-    if (one_of_many) digest.findings = {file, diagnosis->findings, report.trace.sites};
-    for (Finding& finding : digest.findings.findings) {
-      finding.fix.reset();  // these are of this model
-      finding.victim = {};
-    }
+    digest.findings = keep_findings(file, *diagnosis, report.trace.sites);
+    digest.parties = std::move(report.parties);
   }
   return made;
 }
 
-}  // namespace
-
 std::unique_ptr<Report> make_report(const std::vector<std::filesystem::path>& files,
-                                    const AnalysisRequest& request) {
+                                    const AnalysisRequest& request, Summaries summaries) {
+  AnalysisRequest of_each = request;
+  of_each.in_job = files.size() > 1;
   Progress progress;
   std::vector<Digest> digests(files.size());
   std::mutex mutex;
@@ -74,7 +104,9 @@ std::unique_ptr<Report> make_report(const std::vector<std::filesystem::path>& fi
   std::optional<std::pair<Ns, Int>> slowest;
   parallel_for(files.size(), [&](std::size_t i) {
     try {
-      auto one = report_on(files[i], request, files.size() > 1, progress, digests[i]);
+      auto one = summaries == Summaries::kAccepted && is_summary(files[i])
+                     ? digest_summary(files[i], of_each, digests[i])
+                     : digest_trace(files[i], of_each, progress, digests[i]);
       if (digests[i].unusable) return;
       const std::pair pace{Job{digests[i].footprint.ranks, {}}.slowest().own_time(),
                            -static_cast<Int>(i)};
@@ -121,21 +153,7 @@ std::unique_ptr<Report> make_report(const std::vector<std::filesystem::path>& fi
       report.job.devices.push_back(
           {device, report.trace.devices[device.device], report.window.length()});
   }
-  if (report.diagnosis) {
-    std::vector<TraceFindings> others;
-    for (std::size_t i = 0; i < files.size(); ++i) {
-      if (i == report.job.slowest().trace) continue;
-      others.push_back(std::move(digests[i].findings));
-      for (Doubt& doubt : digests[i].doubts) {
-        doubt.text = "in " + files[i].string() + ", " + doubt.text;
-        report.diagnosis->doubts.push_back(std::move(doubt));
-      }
-    }
-    std::ranges::stable_sort(report.diagnosis->doubts, std::greater(), &Doubt::leaves);
-    report.serialized = std::ranges::any_of(digests, &Digest::serialized);
-    merge_findings(others, report.trace.sites, *report.diagnosis);
-    add_sharing(report.job, request.calibration, *report.diagnosis);
-  }
+  if (report.diagnosis) add_others(digests, report);
   return made;
 }
 

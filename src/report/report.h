@@ -9,9 +9,12 @@
 #include <vector>
 
 #include "analyzer/analyze.h"
+#include "analyzer/job/communication.h"
 #include "analyzer/job/ending.h"
 #include "analyzer/job/job.h"
 #include "base/error.h"
+#include "src/report/summary.h"
+#include "src/terminal/log.h"
 
 namespace streamcheck {
 
@@ -25,10 +28,15 @@ struct Report : Analysis {
 
   std::vector<std::string> files{};  // all that were read, as Rank::trace counts them
   Job job{};
+  std::optional<Communication> communication{};  // with a diagnosis
+  // Set if the file is a summary. There is then no model, and the trace has only sites.
+  std::optional<Overview> overview{};
   Membership membership{};
   Ending ending{};
   bool serialized = false;  // in any of the files
   std::vector<std::string> warnings{};
+
+  bool is_joined() const { return communication && communication->joined; }
 
   // The main loop, where so much of the window is outside its steady steps that a timeline should
   // show those.
@@ -57,8 +65,15 @@ class NothingToReport : public Error {
 
 // Analyzes the files side by side, and shows its progress on a terminal. Of several, one that
 // cannot be read is named in a warning and left out.
+enum class Summaries : std::uint8_t { kRefused, kAccepted };
 std::unique_ptr<Report> make_report(const std::vector<std::filesystem::path>& files,
-                                    const AnalysisRequest& request);
+                                    const AnalysisRequest& request,
+                                    Summaries summaries = Summaries::kRefused);
+
+// One trace by itself, before it is joined with others. Null if it has nothing to analyze.
+std::unique_ptr<Report> digest_trace(const std::filesystem::path& file,
+                                     const AnalysisRequest& request, Progress& progress,
+                                     Digest& digest);
 
 // The files one at a time, for a command that needs the model of each. What is left out is added to
 // `warnings`. Returns the first error that left out a file with unknown contents, and throws if

@@ -13,7 +13,7 @@ RECORDER = ["injection/support", "injection/log", "injection/stacks", "injection
 COMMAND = ["analyzer/calibration.h", "analyzer/window", "analyzer/program", "analyzer/hardware",
            "analyzer/graph", "analyzer/data", "analyzer/model", "analyzer/loops",
            "analyzer/replay", "analyzer/blame",
-           "analyzer/causes", "analyzer/diagnose", "analyzer/job", "analyzer",
+           "analyzer/causes", "analyzer/diagnose", "analyzer/ranks", "analyzer/job", "analyzer",
            "src/terminal", "src/symbols", "src/report", "src/report/words", "src/report/text",
            "src/report/json", "src/report/html", "src/report/export", "src/check", "src/launch",
            "src/attach", "src/commands", "src/commands/reading", "src/commands/recording", "src"]

@@ -44,6 +44,30 @@ Table<IdType, IdType> sort_table(Table<IdType, Row>& table,
   return moved;
 }
 
+// A thread's queries in a row are one call, with the event of the last. If that event was recorded
+// in the meantime, they were no wait for it: a caching allocator asks in this way.
+void unfold_queries(Trace& trace, const Links& links) {
+  const auto is_folded = [&](CallId id) { return trace.calls[id].repeats > 1; };
+  if (std::ranges::none_of(links.events | std::views::keys, is_folded)) return;
+  using Record = std::tuple<ProcessId, Int, Ns>;
+  const auto process_of = [&](const Call& call) { return trace.threads[call.thread].process; };
+  std::vector<Record> records;
+  for (const auto& [id, event] : links.events) {
+    if (const Call& call = trace.calls[id]; call.kind == CallKind::kEventRecord)
+      records.emplace_back(process_of(call), event, call.start);
+  }
+  std::ranges::sort(records);
+  for (const auto& [id, event] : links.events) {
+    Call& call = trace.calls[id];
+    if (!is_folded(id)) continue;
+    const auto next =
+        std::ranges::upper_bound(records, Record(process_of(call), event, call.start));
+    if (next == records.end() || *next >= Record(process_of(call), event, call.end)) continue;
+    call.start = call.end;
+    call.repeats = 1;
+  }
+}
+
 void sort_by_time(Trace& trace, Links& links) {
   auto ops_sorted = std::async(std::launch::async, [&] {
     sort_table(trace.ops, links.op_correlations, [&](OpId id) {
@@ -267,6 +291,7 @@ std::vector<MissingKernel> missing_kernels(
 }  // namespace
 
 std::vector<MissingKernel> link(Trace& trace, Links& links) {
+  unfold_queries(trace, links);
   sort_by_time(trace, links);
   warn_of_a_clock_set_back(trace, links);
   const auto without_work = link_work(trace, links);

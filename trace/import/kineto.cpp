@@ -1,6 +1,7 @@
 #include "trace/import/importers.h"
 
 #include <algorithm>
+#include <array>
 #include <deque>
 #include <map>
 #include <string>
@@ -43,6 +44,23 @@ void describe_copy(std::string_view name, CopyRow& row) {
     row.source = memory_named(name.substr(0, arrow));
     row.destination = memory_named(name.substr(arrow));
   }
+}
+
+Int bytes_of(std::string_view type) {
+  // The first that is part of the name counts.
+  constexpr auto kSizes = std::to_array<std::pair<std::string_view, Int>>({{"ComplexDouble", 16},
+                                                                           {"ComplexFloat", 8},
+                                                                           {"Double", 8},
+                                                                           {"Long", 8},
+                                                                           {"Half", 2},
+                                                                           {"16", 2},
+                                                                           {"Short", 2},
+                                                                           {"Float8", 1},
+                                                                           {"Float", 4},
+                                                                           {"Int", 4}});
+  const auto* found =
+      std::ranges::find_if(kSizes, [&](const auto& one) { return has(type, one.first); });
+  return found != kSizes.end() ? found->second : 1;
 }
 
 // A file holds one process, which is process 0 in every row.
@@ -110,6 +128,8 @@ class Importer {
   Evidence finish() {
     if (events_ == 0) throw Error("it is JSON, but has no traceEvents");
     builder_.add(ProcessRow{.pid = pid_, .rank = rank_, .complete = 1});
+    for (const auto& [group, size] : groups_)
+      builder_.add(CommunicatorRow{0, group, size, rank_.value_or(-1)});
     stacks_.finish();
     const bool names_loading = add_overheads();
     for (; !calls_.empty(); calls_.pop_front()) add_call(calls_.front());
@@ -187,6 +207,7 @@ class Importer {
       const auto number = [&](std::string_view key, int index = 0) {
         return event.integer(key, index).value_or(0);
       };
+      add_collective(event, row.correlation);
       const std::string_view name = event.text("name");
       auto known = kernel_names_.find(name);
       if (known == kernel_names_.end())
@@ -196,6 +217,25 @@ class Importer {
                               number("block", 0), number("block", 1), number("block", 2),
                               number("registers per thread"), number("shared memory")});
     });
+  }
+
+  // Since PyTorch 2.2. Peers are given by their rank in the job.
+  void add_collective(const JsonObject& kernel, Int correlation) {
+    const std::string_view name = kernel.text("Collective name");
+    if (name.empty()) return;
+    constexpr Int kMostElements = Int{1} << 48;
+    CollectiveRow row{
+        .kind = collective_named(name),
+        .bytes = std::clamp<Int>(kernel.integer("In msg nelems").value_or(0), 0, kMostElements) *
+                 bytes_of(kernel.text("dtype"))};
+    if (is_point_to_point(row.kind))
+      row.peer = kernel.integer(row.kind == CollectiveKind::kSend ? "Dst Rank" : "Src Rank");
+    if (const std::string_view group = kernel.text("Process Group Name"); !group.empty()) {
+      const std::string identity = std::string(group).append(kernel.text("Process Group Ranks"));
+      row.communicator = static_cast<Int>(std::hash<std::string>()(identity));
+      groups_[*row.communicator] = kernel.integer("Group size").value_or(0);
+    }
+    builder_.describe_kernel(correlation, row);
   }
 
   void hold_call(const JsonObject& event) {
@@ -249,6 +289,7 @@ class Importer {
   std::deque<HeldCall> calls_;
   std::vector<OverheadRow> overheads_;
   std::unordered_map<Int, std::tuple<MaybeInt, MaybeInt, MaybeInt>> targets_;
+  std::map<Int, Int> groups_;  // their sizes
   Int pid_ = 0;
   MaybeInt rank_;
   Int events_ = 0;

@@ -113,6 +113,11 @@ Evidence read_any(const fs::path& path, TraceBuilder& builder) {
     throw Error("it is a Nsight Systems report, which only Nsight Systems can read",
                 "export it first: nsys export --type sqlite '" + path.string() + "'");
   }
+  if (start.starts_with(kSummaryMark))
+    throw Error(
+        "it is a summary, which only `report` reads, as text or JSON and with no --range, --from, "
+        "--to or --exact",
+        "give the whole trace");
   if (may_be_kineto(start)) return import_kineto(path, builder);
   throw Error("it is not a trace", std::string(kKnownFormats));
 }

@@ -10,6 +10,9 @@
 
 namespace streamcheck {
 
+// How a file from `streamcheck summarize` begins.
+inline constexpr std::string_view kSummaryMark = "streamcheck summary ";
+
 // What streamcheck's own recorder sees.
 Evidence recorder_evidence();
 

@@ -1,6 +1,7 @@
 #include "trace/import/importers.h"
 
 #include <algorithm>
+#include <charconv>
 #include <cstdint>
 #include <map>
 #include <set>
@@ -8,6 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "trace/import/json_events.h"
 #include "trace/import/nsys.h"
 
 namespace streamcheck {
@@ -241,12 +243,37 @@ class Importer : NsysTables {
   }
 
   void read_ranges() {
-    each("NVTX_EVENTS", {"globalTid", "start", "end", "text", "textId"}, [&](const Statement& row) {
-      if (!row.maybe_integer(2)) return;  // a mark, or a name for a thread or category
-      builder_.add(RangeRow{pid_of(row.integer(0)), low_id(row.integer(0)), row.integer(1),
-                            length(row.integer(1), row.integer(2)),
-                            row.maybe_integer(4) ? string(row.integer(4)) : row.text(3)});
-    });
+    each("NVTX_EVENTS", {"globalTid", "start", "end", "text", "textId", "jsonText"},
+         [&](const Statement& row) {
+           if (!row.maybe_integer(2)) return;  // a mark, or a name for a thread or category
+           const RangeRow range{pid_of(row.integer(0)), low_id(row.integer(0)), row.integer(1),
+                                length(row.integer(1), row.integer(2)),
+                                row.maybe_integer(4) ? string(row.integer(4)) : row.text(3)};
+           builder_.add(range);
+           if (range.name.starts_with("nccl") && !row.text(5).empty())
+             read_payload(range, flatten_json(std::string(row.text(5))));
+         });
+  }
+
+  // An export has these only with --include-json=true.
+  void read_payload(const RangeRow& range, const JsonObject& payload) {
+    using namespace nccl_payload;
+    MaybeInt communicator;
+    const std::string_view id = payload.text(kCommunicator);
+    if (std::uint64_t number = 0; std::from_chars(id.begin(), id.end(), number).ec == std::errc())
+      communicator = static_cast<Int>(number);
+    const MaybeInt ranks = payload.integer(kRanks);
+    const MaybeInt rank = payload.integer(kRank);
+    if (communicator && ranks && rank) {
+      builder_.add(CommunicatorRow{range.process, *communicator, *ranks, *rank});
+      places_[range.process] = std::max(places_[range.process], std::pair(*ranks, rank));
+    }
+    const CollectiveKind kind = collective_named(range.name);
+    if (kind == CollectiveKind::kUnknown) return;
+    builder_.add(
+        CollectiveRow{range.process, range.thread, range.start, kind,
+                      payload.integer(kBytes).value_or(payload.integer(kOlderBytes).value_or(0)),
+                      payload.integer(kPeer), communicator});
   }
 
   void read_overheads() {
@@ -269,7 +296,11 @@ class Importer : NsysTables {
       if (row.maybe_integer(2)) gpu_of[{row.integer(0), row.integer(1)}] = row.integer(2);
     });
     for (const auto& [pid, device] : used_devices_) {
-      builder_.add(ProcessRow{.process = pid, .pid = pid, .command = commands[pid], .complete = 1});
+      builder_.add(ProcessRow{.process = pid,
+                              .pid = pid,
+                              .command = commands[pid],
+                              .rank = places_[pid].second,
+                              .complete = 1});
     }
     each("TARGET_INFO_GPU",
          {"name", "uuid", "computeMajor", "computeMinor", "smCount", "maxWarpsPerSm",
@@ -299,6 +330,8 @@ class Importer : NsysTables {
   std::set<Int> calling_threads_;  // by their global ids
   std::unordered_map<std::uint64_t, Target> targets_;
   std::set<std::pair<Int, Int>> used_devices_;
+  // The size of each process's largest communicator, and its rank there.
+  std::map<Int, std::pair<Int, MaybeInt>> places_;
   Int records_ = 0;
   Int linked_records_ = 0;
 };

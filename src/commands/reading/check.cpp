@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include <fstream>
-
+#include <set>
 #include <sstream>
 
 #include "base/text.h"
@@ -30,6 +30,10 @@ struct Verdicts {
   std::vector<Violation> violations;
   std::vector<std::string> warnings;
   std::optional<Error> undecided;
+  // What only the lack of the other ranks' traces leaves open.
+  std::optional<Error> undecided_anyway;
+  std::set<std::string> lone_doubts;
+  Int communicating = 0;
 
   void add(const Report& report, const Criteria& criteria, IgnoreFile& ignored, bool one_of_many) {
     const std::string lead = one_of_many ? report.file + ": " : "";
@@ -39,13 +43,48 @@ struct Verdicts {
         merge(std::move(found), report.file);
     } catch (const Error& error) {
       if (!undecided) undecided = Error(lead + error.what(), error.hint());
+      const std::vector<Doubt>& doubts = report.diagnosis->doubts;
+      if (!doubts.empty() && doubts[0].of_lone_rank &&
+          std::string_view(error.what()).ends_with(doubts[0].text)) {
+        lone_doubts.insert(lead + error.what());
+      } else if (!undecided_anyway) {
+        undecided_anyway = Error(lead + error.what(), error.hint());
+      }
       own.emplace_back(error.what());
     }
-    for (const Doubt& doubt : report.diagnosis->doubts) own.push_back(doubt.text);
+    communicating += report.communication ? 1 : 0;
+    for (const Doubt& doubt : report.diagnosis->doubts) {
+      own.push_back(doubt.text);
+      if (doubt.of_lone_rank) lone_doubts.insert(lead + doubt.text);
+    }
     for (const std::string& warning : own) warnings.push_back(lead + warning);
     for (const NotChecked& skipped : report.diagnosis->not_checked) {
       const std::string text = fmt::format("not checked: {}: {}", skipped.cause, skipped.reason);
       if (std::ranges::count(warnings, text) == 0) warnings.push_back(text);
+    }
+  }
+
+  // What a rank would gain by itself means nothing where it waits for others, so the job's findings
+  // take the place of each trace's.
+  void add_job(const Report& job, Criteria criteria, IgnoreFile& ignored) {
+    const std::vector<std::string_view> causes = cause_names();
+    const auto is_cause = [&](std::string_view rule) {
+      return std::ranges::count(causes, rule) > 0;
+    };
+    const auto is_priced = [&](const Violation& one) {
+      return is_cause(one.rule) || one.rule == "max-gain";
+    };
+    std::erase_if(violations, is_priced);
+    std::erase_if(warnings, [&](const std::string& text) { return lone_doubts.contains(text); });
+    undecided = undecided_anyway;
+    std::vector<std::string> ignored_warnings;
+    try {
+      for (Violation& found :
+           find_violations(job, std::move(criteria), ignored, ignored_warnings)) {
+        if (is_priced(found)) merge(std::move(found), job.file);
+      }
+    } catch (const Error& error) {
+      if (!undecided) undecided = error;
     }
   }
 
@@ -99,7 +138,13 @@ int check_command(const CheckOptions& options) {
       files, {.window = options.window}, verdicts.warnings, [&](std::unique_ptr<Report> report) {
         verdicts.add(*report, options.criteria, ignored, files.size() > 1);
       });
-  auto& [violations, warnings, undecided] = verdicts;
+  if (verdicts.communicating > 1) {
+    if (const auto job = make_report(files, {.window = options.window}); job->is_joined())
+      verdicts.add_job(*job, options.criteria, ignored);
+  }
+  const std::vector<Violation>& violations = verdicts.violations;
+  std::vector<std::string>& warnings = verdicts.warnings;
+  const std::optional<Error>& undecided = verdicts.undecided;
   // One rank that breaks a rule fails the job, but all must be seen for it to pass.
   if (violations.empty() && (undecided || unreadable))
     throw Error(undecided ? *undecided : *unreadable);

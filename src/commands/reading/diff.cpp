@@ -92,13 +92,20 @@ class Comparison {
         same_ ? scaled(same_->loop->mean_step(), 1 / same_->steps) : after_.report->window.length();
     std::vector<const Finding*> gone;
     for (const auto& [old, now] : changes_) {
-      if (now == nullptr && old->fix && !(same_ && old->paid_once)) gone.push_back(old);
+      if (now == nullptr && old->fix && !old->of_job && !(same_ && old->paid_once))
+        gone.push_back(old);
     }
     const Gain gain = joint_forecast(*before_.report->model, diagnosis, gone,
                                      same_ ? scope : PhaseId(), /*untraced=*/false)
                           .gain;
     const Int steps = same_ ? loop->steady_count() : 1;
     predicted_ = {gain.low / steps, gain.high / steps};
+    // Of a job's fixes, the largest stands for all.
+    for (const auto& [old, now] : changes_) {
+      if (now != nullptr || !old->of_job) continue;
+      predicted_ = {std::max(predicted_.low, old->gain.low / steps),
+                    std::max(predicted_.high, old->gain.high / steps)};
+    }
   }
 
   std::string text(const Terminal& terminal) const {

@@ -33,15 +33,14 @@ std::string list(std::string_view title, const std::vector<std::string_view>& na
                  const Terminal& terminal) {
   std::string text = terminal.bold(title) + '\n';
   for (const std::string_view name : names)
-    text += terminal.wrap(fmt::format("  {:<19}", name), summary_of(name));
+    text += terminal.wrap(fmt::format("  {:<23}", name), summary_of(name));
   return text + '\n';
 }
 
 }  // namespace
 
 int explain_command(const std::string& cause) {
-  std::vector<std::string_view> names;
-  for (const Cause* known : all_causes()) names.push_back(known->name);
+  std::vector<std::string_view> names = cause_names();
   if (cause.empty()) {
     const Terminal terminal = Terminal::detect(true);
     write_result(list("Causes", names, terminal) +

@@ -8,15 +8,23 @@
 namespace streamcheck {
 
 int report_command(const ReportOptions& options) {
-  const std::vector<std::filesystem::path> traces = choose_traces(options.traces, options.output);
   const Terminal terminal = Terminal::detect(options.output.empty());
   const bool html = options.format == "html";
   const bool json = options.format == "json";
+  // A summary has the window and the prices that it was made with, and no operations to draw.
+  const WindowRequest& window = options.window;
+  const Summaries summaries = html || options.exact || window.range || window.from || window.to
+                                  ? Summaries::kRefused
+                                  : Summaries::kAccepted;
+  const std::vector<std::filesystem::path> traces =
+      choose_traces(options.traces, options.output, summaries);
   try {
-    const auto report = make_report(
-        traces, {.window = options.window,
-                 .depth = options.why_serialized || html ? Depth::kDiagnosis : Depth::kOverlap,
-                 .exact = options.exact});
+    const auto report =
+        make_report(traces,
+                    {.window = options.window,
+                     .depth = options.why_serialized || html ? Depth::kDiagnosis : Depth::kOverlap,
+                     .exact = options.exact},
+                    summaries);
     if (html) write_result(html_report(*report), options.output);
     if (json) write_result(json_report(*report), options.output);
     if (!html && !json) write_result(text_report(*report, terminal, options.all), options.output);

@@ -115,7 +115,7 @@ std::vector<Variant> plan(const Report& report) {
   for (const Setting& setting : kSettings) {
     Fixes fixes;
     for (const Finding& finding : report.diagnosis->findings) {
-      if (finding.cause == setting.cause) fixes.push_back(finding.fix.get());
+      if (finding.cause == setting.cause && finding.fix) fixes.push_back(finding.fix.get());
     }
     if (fixes.empty()) continue;
     variants.push_back({std::string(setting.cause),

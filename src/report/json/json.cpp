@@ -42,6 +42,8 @@ Json finding_json(const Report& report, const Finding& finding) {
           {"upper_bound", finding.advice.upper_bound},
           {"inferred", finding.advice.inferred},
           {"calls", finding.calls},
+          {"rank", or_null(finding.rank)},
+          {"own_cause", or_null(std::string(finding.own_cause))},
           {"traces", finding.traces},
           {"trace", finding.elsewhere.empty() ? report.file : finding.elsewhere},
           {"sites", array_of(finding.sites,
@@ -157,6 +159,31 @@ void add_job(const Report& report, Json& json) {
   });
 }
 
+Json communication_json(const Communication& job) {
+  const auto if_joined = [&](auto member) {
+    return job.joined ? Json(*job.joined.*member) : Json();
+  };
+  using Joined = Communication::Joined;
+  return {{"exposed_ns", job.exposed},
+          {"transfer_ns", if_joined(&Joined::transfer)},
+          {"waiting_ns", if_joined(&Joined::waiting)},
+          {"late_ranks", array_of(job.late,
+                                  [](const LateRank& late) {
+                                    return Json{{"rank", or_null(late.rank)},
+                                                {"pid", late.pid},
+                                                {"cost_ns", late.cost},
+                                                {"late_steps", late.late_steps},
+                                                {"steps", late.steps}};
+                                  })},
+          {"late_rank_changes", job.roams},
+          {"matched", if_joined(&Joined::matched)},
+          {"matched_by_order", if_joined(&Joined::by_order)},
+          {"clock_offset_ns", if_joined(&Joined::clock_offset)},
+          {"clock_error_ns", if_joined(&Joined::clock_error)},
+          {"recorded_step_ns", if_joined(&Joined::recorded_step)},
+          {"replayed_step_ns", if_joined(&Joined::replayed_step)}};
+}
+
 void add_ending(const Ending& ending, Json& json) {
   const auto place_json = [](const Ending::Place& place, const Json& more) {
     Json entry{{"pid", place.pid},
@@ -166,6 +193,24 @@ void add_ending(const Ending& ending, Json& json) {
     entry.update(more);
     return entry;
   };
+  json["unfinished_collectives"] = array_of(find_hangs(ending), [&](const Hang& hang) {
+    const Ending::Progress& stuck = *hang.entered.front();
+    return Json{
+        {"kind", spelling(stuck.kind)},
+        {"sequence", or_null(stuck.sequence)},
+        {"entered", array_of(hang.entered,
+                             [&](const Ending::Progress* one) {
+                               return place_json(
+                                   *one, {{"name", spelling(one->kind)}, {"bytes", one->bytes}});
+                             })},
+        {"absent", array_of(hang.absent,
+                            [&](const Ending::Position* one) {
+                              return place_json(
+                                  *one, {{"state", one->exited ? "exited" : spelling(one->state)}});
+                            })},
+        {"untraced", hang.untraced},
+        {"mismatch", hang.mismatch != nullptr}};
+  });
   json["stuck_calls"] = array_of(ending.calls, [&](const Ending::StuckCall& call) {
     return place_json(call, {{"thread", call.thread}, {"duration_ns", call.length}});
   });
@@ -176,7 +221,11 @@ void add_ending(const Ending& ending, Json& json) {
   json["lost_kernels"] = array_of(ending.lost, kernels_json);
 }
 
-void add_overlap(const Report& report, Json& json) {
+}  // namespace
+
+Json overlap_json(const Report& report) {
+  if (report.overview) return Json::parse(report.overview->json);
+  Json json;
   const Trace& trace = report.trace;
   json["streams"] = array_of(report.overlap.streams, [&](const StreamUse& use) {
     const Stream& stream = trace.streams[use.stream];
@@ -201,9 +250,8 @@ void add_overlap(const Report& report, Json& json) {
                        {"bytes", total.bytes}},
                       total);
   });
+  return json;
 }
-
-}  // namespace
 
 Json conflict_json(const Conflict& conflict) {
   const auto use_json = [](const UseFact& use) {
@@ -241,7 +289,10 @@ std::string json_report(const Report& report) {
   }
   if (report.diagnosis) add_diagnosis(report, *report.diagnosis, json);
   add_job(report, json);
-  add_overlap(report, json);
+  if (report.diagnosis)
+    json["communication"] =
+        report.communication ? communication_json(*report.communication) : Json();
+  json.update(overlap_json(report));
   add_ending(report.ending, json);
   json["warnings"] = report.warnings;
   if (report.diagnosis) {

@@ -12,6 +12,9 @@ std::string json_report(const Report& report);
 // For a run in which no GPU work ever ended.
 std::string json_report(const Ending& ending);
 
+// The keys that list streams, kernels and copies.
+Json overlap_json(const Report& report);
+
 Json conflict_json(const Conflict& conflict);
 
 }  // namespace streamcheck

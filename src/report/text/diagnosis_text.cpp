@@ -159,6 +159,12 @@ class Writer {
                     percent_text(diagnosis_.replay, length),
                     percent_text(diagnosis_.unexplained, length),
                     percent_text(added, diagnosis_.untraced_scope)));
+    if (report_.is_joined() && report_.communication->joined->recorded_step > 0) {
+      const Communication::Joined& job = *report_.communication->joined;
+      text_ += terminal_.wrap(
+          "job: ", fmt::format("all ranks replayed together take {} of the recorded step",
+                               percent_text(job.replayed_step, job.recorded_step)));
+    }
   }
 
   const Report& report_;

@@ -16,6 +16,8 @@ namespace {
 
 constexpr std::size_t kMostStreams = 16;
 constexpr std::size_t kMostKernels = 5;
+constexpr std::string_view kAddWhy =
+    "Add --why-serialized for the causes, and what fixing them would gain.\n";
 
 std::string program_name(const Report& report) {
   // Not a launcher that only started CUDA.
@@ -29,27 +31,10 @@ std::string program_name(const Report& report) {
 }
 
 std::string heading(const Report& report, const Terminal& terminal) {
-  const Overlap& overlap = report.overlap;
-  const Ns length = report.window.length();
-  std::string text = terminal.bold(terminal.wrap("", title_text(report)));
-  for (const DeviceOverlap& device : overlap.devices) {
-    text += terminal.wrap(
-        "", fmt::format(
-                "GPU{} busy {}, kernels overlap {} of that{}",
-                overlap.devices.size() > 1
-                    ? fmt::format(" {}", report.trace.devices[device.device].number)
-                    : "",
-                percent_text(device.busy, length), percent_text(device.kernel_kernel, device.busy),
-                device.copies > 0
-                    ? ", copies and kernels " + percent_text(device.copy_kernel, device.busy)
-                    : ""));
-    if (device.communication > 0) {
-      text += terminal.wrap(
-          "", fmt::format("Communication takes {}, and {} of it is hidden behind compute",
-                          duration_text(device.communication),
-                          percent_text(device.hidden, device.communication)));
-    }
-  }
+  const std::optional<Overview>& stored = report.overview;
+  std::string text = terminal.bold(terminal.wrap("", stored ? stored->title : title_text(report)));
+  for (const std::string& line : stored ? stored->lines : overlap_lines(report))
+    text += terminal.wrap("", line);
   for (const std::string& line : loops_text(report)) text += terminal.wrap("", line);
   return text;
 }
@@ -112,10 +97,31 @@ std::string overlap_tables(const Report& report, const Terminal& terminal, bool 
          totals_table("Longest kernels", report.overlap.kernels, terminal,
                       all ? SIZE_MAX : kMostKernels, kernel_name) +
          totals_table("Longest copies", report.overlap.copies, terminal, SIZE_MAX, copy_name) +
-         "\nAdd --why-serialized for the causes, and what fixing them would gain.\n";
+         '\n' + std::string(kAddWhy);
 }
 
 }  // namespace
+
+std::vector<std::string> overlap_lines(const Report& report) {
+  const Overlap& overlap = report.overlap;
+  const Ns length = report.window.length();
+  std::vector<std::string> lines;
+  for (const DeviceOverlap& device : overlap.devices) {
+    lines.push_back(fmt::format(
+        "GPU{} busy {}, kernels overlap {} of that{}",
+        overlap.devices.size() > 1 ? fmt::format(" {}", report.trace.devices[device.device].number)
+                                   : "",
+        percent_text(device.busy, length), percent_text(device.kernel_kernel, device.busy),
+        device.copies > 0 ? ", copies and kernels " + percent_text(device.copy_kernel, device.busy)
+                          : ""));
+    if (device.communication > 0) {
+      lines.push_back(fmt::format("Communication takes {}, and {} of it is hidden behind compute",
+                                  duration_text(device.communication),
+                                  percent_text(device.hidden, device.communication)));
+    }
+  }
+  return lines;
+}
 
 std::string title_text(const Report& report) {
   const Overlap& overlap = report.overlap;
@@ -139,8 +145,8 @@ std::string text_report(const Report& report, const Terminal& terminal, bool all
   for (const std::string& warning : report.warnings) text += terminal.wrap("warning: ", warning);
   text += '\n';
   text += ending_text(report.ending, terminal, all);
-  text += draw_timeline(report, terminal);
-  text += '\n';
+  if (report.overview && !report.diagnosis) return text + std::string(kAddWhy);
+  if (!report.overview) text += draw_timeline(report, terminal) + '\n';
   return text + (report.diagnosis ? diagnosis_text(report, *report.diagnosis, terminal, all)
                                   : overlap_tables(report, terminal, all));
 }

@@ -183,13 +183,17 @@ std::string_view reason_text(Reason reason) {
   }
 }
 
-std::string host_text(std::span<const HostShare> shares) {
-  constexpr std::size_t kMost = 4;
-  constexpr double kLeast = 0.03;
+std::string_view state_text(HostState state) {
   constexpr auto kStates = std::to_array<std::string_view>(
       {"", "", "with no core", "collecting garbage", "in CUDA calls", "in I/O", "asleep", "blocked",
        "waiting for a lock or a thread", "waiting for the GIL"});
   static_assert(kStates.size() == spellings(HostState{}).size());
+  return kStates.at(static_cast<std::size_t>(state));
+}
+
+std::string host_text(std::span<const HostShare> shares) {
+  constexpr std::size_t kMost = 4;
+  constexpr double kLeast = 0.03;
   std::vector<std::string> parts;
   for (const HostShare& one : shares.first(std::min(shares.size(), kMost))) {
     if (one.share < kLeast) break;
@@ -203,8 +207,7 @@ std::string host_text(std::span<const HostShare> shares) {
     } else {
       text += fmt::format("in `{}`{}", code.function, place.empty() ? "" : " (" + place + ")");
     }
-    if (const std::string_view state = kStates.at(static_cast<std::size_t>(one.state));
-        !state.empty())
+    if (const std::string_view state = state_text(one.state); !state.empty())
       text += fmt::format(", {}", state);
     parts.push_back(std::move(text));
   }
@@ -216,8 +219,8 @@ std::string remark_text(const Remark& remark) { return text_of(remark); }
 std::string evidence_text(std::span<const Fact> evidence) {
   std::string text;
   for (const Fact& fact : evidence) {
-    if (!text.empty()) text += ' ';
-    text += std::visit([](const auto& one) { return text_of(one); }, fact);
+    const std::string next = std::visit([](const auto& one) { return text_of(one); }, fact);
+    text += text.empty() || next == "." ? next : ' ' + next;
   }
   return text;
 }

@@ -111,7 +111,7 @@ std::string answer_text(const Report& report) {
   const bool any = std::ranges::any_of(diagnosis.findings, &Finding::sets_verdict);
   const bool has_set_up = std::ranges::any_of(diagnosis.findings, &Finding::is_set_up);
   return fmt::format("Nothing to gain{}{}: {}.", has_set_up ? " in the steady state" : "",
-                     report.files.size() > 1 ? " for this trace" : "",
+                     report.files.size() > 1 && !report.is_joined() ? " for this trace" : "",
                      any ? "all fixes together would save " +
                                Scale(diagnosis.forecast, diagnosis.loop_of(diagnosis.scope))
                                    .saving(diagnosis.forecast.gain, true)
@@ -155,7 +155,7 @@ std::string verdict_text(const Report& report) {
 }
 
 std::string saving_text(const Report& report, const Finding& finding) {
-  if (!finding.elsewhere.empty())
+  if (!finding.elsewhere.empty() && !finding.of_job)
     return fmt::format("about {} in {}", duration_text(finding.gain.low), finding.elsewhere);
   const Scale scale(finding.alone, report.diagnosis->loop_of(finding.phase));
   const bool bound = finding.advice.upper_bound;

@@ -39,6 +39,8 @@ std::string call_phrase(const CallFact& call);
 // It completes "it waited because".
 std::string_view reason_text(Reason reason);
 
+// "in I/O". Empty for a thread that runs.
+std::string_view state_text(HostState state);
 // "71% in `decode` (data.py:12); 22% in `read` (libc.so.6), in I/O".
 std::string host_text(std::span<const HostShare> shares);
 
