@@ -29,7 +29,7 @@ struct Analysis {
   Overlap overlap{};
   std::unique_ptr<const Model> model{};
   std::optional<Diagnosis> diagnosis{};
-  std::vector<Party> parties{};  // with a diagnosis
+  std::optional<Party> party{};  // with a diagnosis, if it communicates
 };
 
 // Throws if the window has no GPU work, or if a model is asked for and the trace has no calls.

@@ -8,10 +8,13 @@ from harness import TESTS, causes, finding, marked, place, report, streamcheck
 EXAMPLE_SOURCES = TESTS.parent / "examples"
 FEATURES_SOURCE = TESTS / "programs/features.cu"
 BRANCHES_SOURCE = TESTS / "gpu/torch_branches.py"
+RANKS_SOURCE = TESTS / "gpu/torch_ranks.py"
 
 EXAMPLE_CAUSES = {
     source.stem: source.read_text().split("// <- ")[1].split()[0]
     for source in sorted(EXAMPLE_SOURCES.glob("*.cu")) if "// <- " in source.read_text()}
+# The other is a job, whose twin hides only most of its communication: see assert_chained_products.
+CURED_EXAMPLES = [name for name in EXAMPLE_CAUSES if name != "exposed_communication"]
 
 
 def assert_first(result, cause, source, mark=None):
@@ -101,3 +104,45 @@ def assert_race(trace):
 
 TORCH_BRANCHES = {"branches": assert_branches, "chain": assert_quiet_and_ordered,
                   "streams": assert_quiet_and_ordered, "race": assert_race}
+
+
+def assert_chained_products(result, twin):
+    assert_first(result, "exposed-communication", EXAMPLE_SOURCES / "exposed_communication.cu")
+    assert "took turns" in result["findings"][0]["headline"]
+    assert 1.3 < result["findings"][0]["speedup"] < 1.7
+    assert twin["communication"]["exposed_ns"] < result["communication"]["exposed_ns"] / 2
+
+
+def assert_late(result, changes=False):
+    assert_first(result, "late-rank", RANKS_SOURCE, "late")
+    job = result["communication"]
+    assert sorted(late["rank"] for late in job["late_ranks"]) == ([0, 1] if changes else [1])
+    assert (job["late_rank_changes"], job["matched_by_order"]) == (changes, False)
+
+
+def assert_even(result):
+    assert "late-rank" not in causes(result) and result["communication"]["matched"] > 0
+    assert result["limits"][0]["cause"] == "shared-gpu"
+
+
+def assert_hang(result):
+    (hang,) = result["unfinished_collectives"]
+    assert (hang["kind"], hang["sequence"]) == ("all-reduce", 5)
+    assert [(one["rank"], place(one["site"])) for one in hang["entered"] + hang["absent"]] == [
+        (0, marked(RANKS_SOURCE, "entered")), (1, marked(RANKS_SOURCE, "elsewhere"))]
+
+
+def assert_exposed(result, words):
+    assert_first(result, "exposed-communication", RANKS_SOURCE, "each")
+    assert words in result["findings"][0]["headline"] + result["findings"][0]["fix"]
+
+
+def assert_pipeline(result):
+    assert_even(result)
+    assert result["communication"]["matched"] == 14 * 4
+
+
+TORCH_RANKS = {"late": assert_late, "turns": lambda result: assert_late(result, changes=True),
+               "even": assert_even, "hang": assert_hang, "pipeline": assert_pipeline,
+               "small": lambda result: assert_exposed(result, "bucket_cap_mb"),
+               "early": lambda result: assert_exposed(result, "too early")}

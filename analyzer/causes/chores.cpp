@@ -273,7 +273,8 @@ class Adviser {
                 "other programs on the machine may be taking the cores"};
       case Chore::kSleep:
         return {"slept",
-                "wait for the event itself, with no sleep; or issue GPU work before sleeping"};
+                "drop the sleep, and wait for what it was meant to wait for; or issue GPU work "
+                "before sleeping"};
       default: return on_other_work();
     }
   }

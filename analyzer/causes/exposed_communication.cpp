@@ -26,9 +26,10 @@ struct Exposure {
   WorkId producer{};  // the longest kernel just before it
   WorkId user{};      // the first work that needs its buffer, if the addresses tell
   Ns room = 0;        // of kernels that were issued before that, and ran after the collective
-  std::vector<HostCallId> waits{};  // by which other streams wait for it
-  bool holds_own_stream = false;    // kernels follow it there
-  Int round = 0;                    // how often its process has waited on the host before it
+  std::vector<HostCallId> waits{};    // by which other streams wait for it
+  std::vector<HostCallId> markers{};  // the events around it in its stream, which are NCCL's own
+  bool holds_own_stream = false;      // kernels follow it there
+  Int round = 0;                      // how often its process has waited on the host before it
   Form form{};
 };
 
@@ -80,6 +81,7 @@ class Survey {
     Table<ContextId, Lane> lanes(computing_.size());
     std::map<StreamId, std::size_t> last;  // where a stream's last work is a collective
     std::map<HostCallId, std::size_t> records;
+    std::map<StreamId, std::vector<HostCallId>> markers;  // since a stream's last other work
     for (const HostCallId id : program_.calls.ids()) {
       const HostCall& call = program_.calls[id];
       if (call.context && call.stall == Reason::kSync) ++lanes[call.context].round;
@@ -88,7 +90,10 @@ class Survey {
       if (const auto record = records.find(call.other);
           call.kind == CallKind::kStreamWait && record != records.end())
         all[record->second].waits.push_back(id);
+      if (call.stream && is_marker(call.kind))
+        (before != last.end() ? all[before->second].markers : markers[call.stream]).push_back(id);
       if (call.work_count == 0) continue;
+      std::vector<HostCallId> leading = std::exchange(markers[call.stream], {});
       const WorkId work = call.first_work;
       if (before != last.end()) {
         all[before->second].holds_own_stream = !program_.communicates(work);
@@ -100,6 +105,7 @@ class Survey {
         continue;
       last[call.stream] = all.size();
       all.push_back(exposure_of(work, described.get(program_.work[work].op), lane));
+      all.back().markers = std::move(leading);
       lane.kernels.clear();
     }
   }
@@ -208,7 +214,9 @@ std::vector<Suspect> find(const Model& model) {
     } else if constexpr (kForm == Form::kEarlyWait) {
       // The replay puts the wait back in before the first use.
       edit = one.holds_own_stream ? Change::kCopyStream : Change::kNone;
-      for (const HostCallId wait : one.waits) suspects.push_back({wait, Change::kRemoved, 0, call});
+      for (const HostCallId other : one.holds_own_stream ? one.markers : one.waits)
+        suspects.push_back(
+            {other, one.holds_own_stream ? Change::kCopyStream : Change::kRemoved, 0, call});
     } else if constexpr (kForm == Form::kTurns) {
       const Ns together = std::min(alone, model.length_alone(one.producer));
       edit = Edit::work_takes(alone - together + together / model.calibration().chunks);
@@ -217,6 +225,20 @@ std::vector<Suspect> find(const Model& model) {
   }
   std::ranges::sort(suspects, {}, &Suspect::call);
   return suspects;
+}
+
+// The edit of a call that is no longer made. A framework's time for it lies before the launch, and
+// before the events that lead up to that.
+Edit remove_dispatch(const Model& model, HostCallId launch, std::vector<Suspect>& suspects) {
+  const auto& calls = model.program.calls;
+  const auto is_dispatch = [&](HostCallId id) {
+    return calls[id].gap <= dispatch_limit(model, calls[id]);
+  };
+  for (HostCallId id = calls[launch].previous; id && is_marker(calls[id].kind);
+       id = calls[id].previous) {
+    if (is_dispatch(id)) suspects.push_back({id, Change::kNoGap, 0, launch});
+  }
+  return is_dispatch(launch) ? Change::kRemoved | Change::kNoGap : Change::kRemoved;
 }
 
 std::vector<Suspect> find_small(const Model& model) {
@@ -234,7 +256,9 @@ std::vector<Suspect> find_small(const Model& model) {
       } else {
         bytes += one.bytes;
       }
-      suspects.push_back({model.program.work[one.work].call, edit, one.exposed});
+      const HostCallId call = model.program.work[one.work].call;
+      if (has(edit.changes, Change::kRemoved)) edit = remove_dispatch(model, call, suspects);
+      suspects.push_back({call, edit, one.exposed});
     }
   }
   std::ranges::sort(suspects, {}, &Suspect::call);

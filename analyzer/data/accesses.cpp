@@ -161,7 +161,7 @@ class Resolver {
         // Memory that is only read can clash only with work that is hidden itself. Libraries pass
         // the addresses of scalars on the host in this way.
         const Parameter given = kernel.parameter(operand);
-        if (given.is_const) lower(origin.footprint, Sight::kPart);
+        if (given.is_const) result_.footprints[origin.footprint].reads_hidden = true;
         whole = whole && !kernel.parameters.empty() && (!given.is_pointer || given.is_const);
         continue;
       }

@@ -49,6 +49,7 @@ struct Accesses {
     AccessId first{};
     std::uint32_t count = 0;
     Sight sight{};
+    bool reads_hidden = false;  // through a const pointer to memory that is not known
   };
   Table<AccessId, Access> all{};
   Table<FootprintId, Footprint> footprints{};
@@ -56,7 +57,10 @@ struct Accesses {
   std::size_t cells = 0;
 
   const Access& operator[](AccessId id) const { return all[id]; }
-  Sight sight(WorkId id) const { return footprints[by_work[id]].sight; }
+  Sight sight(WorkId id) const {
+    return footprints[by_work[id]].reads_hidden ? Sight::kHidden : sight_of_known(id);
+  }
+  Sight sight_of_known(WorkId id) const { return footprints[by_work[id]].sight; }
   auto of(WorkId id) const {
     const Footprint& footprint = footprints[by_work[id]];
     return std::views::iota(footprint.first.value, footprint.first.value + footprint.count) |

@@ -125,8 +125,8 @@ class Chains {
 // A backward pass runs on the streams of its forward pass, and has no line to change.
 bool can_move(const Program& program, const Accesses& accesses, const HostCall& call) {
   return call.label && call.work_count > 0 && !program.trace->threads[call.thread].backward &&
-         std::ranges::all_of(call.work(),
-                             [&](WorkId id) { return accesses.sight(id) >= Sight::kPart; });
+         std::ranges::all_of(
+             call.work(), [&](WorkId id) { return accesses.sight_of_known(id) >= Sight::kPart; });
 }
 
 bool is_one_chain(const Program& program, const HostCall& launch) {

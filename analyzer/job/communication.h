@@ -41,14 +41,14 @@ struct Communication {
 
 struct JobTraces {
   const Job& job;
-  std::span<const Party> parties;
-  std::span<const TraceFindings> findings;  // by trace
-  std::size_t own = 0;                      // the trace that the report is about
+  std::span<Party> parties;
+  std::span<const TraceFindings> findings;  // by analysis
+  std::size_t own = 0;                      // the analysis that the report is about
   bool lacks_ranks = false;
 };
 
-// `diagnosis` and `sites` are of that trace, with the others' findings merged. Nothing if no rank
-// communicates.
+// `diagnosis` and `sites` are of that analysis, with the others' findings merged. Nothing if no
+// rank communicates.
 std::optional<Communication> join_ranks(const JobTraces& traces, const Calibration& calibration,
                                         Table<SiteId, Site>& sites, Diagnosis& diagnosis);
 

@@ -68,7 +68,7 @@ Footprint footprint_of(const Trace& trace, const Window& window, bool with_work)
     Ns to = 0;
   };
   Table<ProcessId, Seen> processes(trace.processes.size());
-  Table<DeviceId, std::vector<Interval>> devices(trace.devices.size());
+  std::map<std::pair<DeviceId, ProcessId>, std::vector<Interval>> devices;
   for (const Operation& op : trace.ops) {
     if (!window.holds(trace, op)) continue;
     Interval work = interval_of(trace, window, op);
@@ -80,7 +80,7 @@ Footprint footprint_of(const Trace& trace, const Window& window, bool with_work)
     const Ns length = work.end - work.start;
     work.start = trace.origin + std::max(op.start, window.spans.front().start);
     work.end = work.start + length;
-    devices[trace.device_of(op.stream)].push_back(work);
+    devices[{trace.device_of(op.stream), trace.process_of(op.stream)}].push_back(work);
   }
 
   Footprint footprint{.length = window.length()};
@@ -91,11 +91,9 @@ Footprint footprint_of(const Trace& trace, const Window& window, bool with_work)
     footprint.ranks.push_back(
         {figures, trace.processes[id].pid, trace.processes[id].rank, 0, seen.to - seen.from});
   }
-  for (const DeviceId id : devices.ids()) {
-    if (devices[id].empty()) continue;
-    footprint.uses.push_back({trace.devices[id], std::move(devices[id])});
+  for (auto& [user, work] : devices) {
     // Without a common clock, nothing can be said about two traces on one GPU.
-    if (trace.origin == 0) footprint.uses.back().device.uuid.clear();
+    footprint.uses.push_back({trace.devices[user.first], std::move(work), {}, trace.origin != 0});
   }
   return footprint;
 }
@@ -150,9 +148,14 @@ Job combine(std::vector<Footprint> traces) {
       job.ranks.push_back(rank);
     }
     for (Footprint::Use& use : traces[i].uses) {
+      const bool is_known = use.dated && !use.device.uuid.empty();
       const std::size_t index =
-          use.device.uuid.empty() ? uses.size()
-                                  : by_uuid.try_emplace(use.device.uuid, uses.size()).first->second;
+          by_uuid
+              .try_emplace(is_known
+                               ? use.device.uuid
+                               : fmt::format("{} {} {}", i, use.device.number, use.device.uuid),
+                           uses.size())
+              .first->second;
       if (index == uses.size()) uses.emplace_back();
       add_use(uses[index], std::move(use), traces[i].length);
     }
@@ -193,7 +196,8 @@ void merge_findings(std::span<const TraceFindings> traces, std::size_t own,
   std::map<std::string, std::size_t> places;
   for (std::size_t i = 0; i < merged.findings.size(); ++i)
     places.try_emplace(key_of(merged.findings[i], sites), i);
-  const auto own_count = std::ssize(merged.findings);
+  const std::size_t own_count = merged.findings.size();
+  std::map<std::size_t, std::string_view> counted_in;  // a trace can have several ranks
   for (const TraceFindings& other : traces) {
     if (&other == &traces[own]) continue;
     for (Finding finding : other.findings) {
@@ -201,7 +205,10 @@ void merge_findings(std::span<const TraceFindings> traces, std::size_t own,
           places.try_emplace(key_of(finding, other.sites), merged.findings.size());
       if (is_new) merged.findings.emplace_back().traces = 0;
       Finding& known = merged.findings[place->second];
-      finding.traces = ++known.traces;
+      if (std::exchange(counted_in[place->second], std::string_view(other.file)) != other.file &&
+          !(other.file == traces[own].file && place->second < own_count))
+        ++known.traces;
+      finding.traces = known.traces;
       if (!is_new && (known.elsewhere.empty() || finding.gain.low <= known.gain.low)) continue;
       for (SiteUse& use : finding.sites) use.site = sites.add(other.sites[use.site]);
       finding.elsewhere = other.file;
@@ -209,14 +216,14 @@ void merge_findings(std::span<const TraceFindings> traces, std::size_t own,
       known = std::move(finding);
     }
   }
-  std::stable_sort(merged.findings.begin() + own_count, merged.findings.end(),
+  std::stable_sort(merged.findings.begin() + static_cast<Int>(own_count), merged.findings.end(),
                    [](const Finding& a, const Finding& b) { return a.gain.low > b.gain.low; });
 }
 
 void add_sharing(const Job& job, const Calibration& calibration, Diagnosis& diagnosis) {
   double contended = 0;
   for (const JobDevice& device : job.devices)
-    contended = std::max(contended, share(device.contended, device.length));
+    contended = std::max(contended, share(device.contended, device.busy));
   if (const auto limit = sharing_limit(std::min(contended, 1.0), calibration)) {
     std::erase_if(diagnosis.limits, [](const Limit& other) {
       return other.cause == kSharedGpu || other.cause == kDependentChain;

@@ -43,10 +43,12 @@ struct Job {
 
 // The little of a trace that comparing it with others needs.
 struct Footprint {
+  // Of one GPU by one process.
   struct Use {
     Device device{};
     std::vector<Interval> work{};  // by start, in nanoseconds since 1970
     Concurrency figures{};         // in place of the work, once that is dropped
+    bool dated = false;
   };
   std::vector<Rank> ranks{};
   std::vector<Use> uses{};  // empty unless asked for

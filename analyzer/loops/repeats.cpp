@@ -106,7 +106,9 @@ void Repeats::add_ranges(const Window& window) {
   std::map<std::pair<std::string_view, ThreadId>, std::size_t> known;
   HostCallId call(0);
   for (const Range& range : trace.ranges) {
-    if (range.start < window.spans.front().start || range.start > window.spans.back().end) continue;
+    if (range.start < window.spans.front().start || range.start > window.spans.back().end ||
+        !window.holds(trace.threads[range.thread].process))
+      continue;
     const Ns start = window.local(range.start);
     while (call.value < keys_.size() &&
            !(program_.calls[call].label && program_.calls[call].start >= start))

@@ -29,7 +29,8 @@ Table<CallId, bool> choose_calls(const Trace& trace, const Window& window) {
   Table<ThreadId, Ns> busy_until(trace.threads.size(), std::numeric_limits<Ns>::min());
   for (const CallId id : trace.calls.ids()) {
     const Call& recorded = trace.calls[id];
-    if (!window.holds(recorded.start)) continue;
+    if (!window.holds(recorded.start) || !window.holds(trace.threads[recorded.thread].process))
+      continue;
     if (recorded.end <= busy_until[recorded.thread] &&
         recorded.start < busy_until[recorded.thread] && !orders_work(recorded)) {
       continue;
@@ -260,7 +261,9 @@ class Layout {
       interval.end = window_.local(interval.end);
       if (interval.end > interval.start) kept.push_back(interval);
     };
-    for (const Migration& migration : trace_.migrations) keep(migration, program_.migrations);
+    for (const Migration& migration : trace_.migrations) {
+      if (window_.holds(migration.process)) keep(migration, program_.migrations);
+    }
     for (const std::vector<Sample>& samples : trace_.profile.samples) {
       std::vector<Sample> kept;
       for (Sample sample : samples) {

@@ -1,6 +1,8 @@
 #include "analyzer/ranks/lateness.h"
 
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 
 #include "base/statistics.h"
 
@@ -30,7 +32,13 @@ std::vector<std::vector<Like>> find_likes(std::span<const Party> parties,
   }
   std::vector<std::vector<Like>> all;
   std::vector<bool> placed(parties.size());
-  for (std::uint32_t first = 0; first < parties.size(); ++first) {
+  // The first gives the steps, so it is one whose own are the job's.
+  std::vector<std::uint32_t> order(parties.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](std::uint32_t i) {
+    return std::round(std::abs(static_cast<double>(parties[i].cuts.size()) - 1 - parties[i].steps));
+  });
+  for (const std::uint32_t first : order) {
     if (placed[first] || parties[first].cuts.empty()) continue;
     placed[first] = true;
     std::vector<Like> likes{{first}};

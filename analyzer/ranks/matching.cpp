@@ -95,7 +95,7 @@ class Matcher {
   };
 
   bool shares_clock(const Party& a, const Party& b) const {
-    return a.trace == b.trace || (!a.gpu.empty() && a.gpu == b.gpu);
+    return a.trace == b.trace || (a.dated && b.dated && !a.gpu.empty() && a.gpu == b.gpu);
   }
 
   void align(std::uint32_t party, const Clock& clock) {
@@ -280,30 +280,6 @@ class Matcher {
 
 Matching match(std::span<const Party> parties, const Calibration& calibration) {
   return Matcher(parties, calibration).run();
-}
-
-std::optional<std::array<Table<WorkId, Ns>, 2>> leave_out_waiting(Model& model,
-                                                                  std::span<const Party> parties) {
-  const Matching matching = match(parties, model.calibration());
-  if (!matching.any()) return std::nullopt;
-  std::optional recorded(model.alone);
-  const std::vector<std::vector<WorkId>> work = exchanged_work(model.program);
-  for (Table<WorkId, Ns>& lengths : model.alone) {
-    if (lengths.empty()) {
-      for (const Work& one : model.program.work) lengths.add(one.length());
-    }
-    for (std::size_t party = 0; party < parties.size(); ++party) {
-      const std::vector<std::uint32_t>& cuts = parties[party].cuts;
-      if (cuts.empty()) continue;
-      for (std::uint32_t i = cuts.front() + 1; i <= cuts.back(); ++i) {
-        const Exchange& exchange = parties[party].exchanges[i];
-        Ns& length = lengths[work[party][i]];
-        length = scaled(length, share(matching.transfers[matching.firsts[party] + i],
-                                      exchange.end - exchange.start));
-      }
-    }
-  }
-  return recorded;
 }
 
 }  // namespace streamcheck

@@ -57,9 +57,4 @@ struct Matching {
 
 Matching match(std::span<const Party> parties, const Calibration& calibration);
 
-// For the parties of one trace: cuts the exchanges of their steady steps down to the transfers.
-// Returns Model::alone as it was, or nothing if none of them meet.
-std::optional<std::array<Table<WorkId, Ns>, 2>> leave_out_waiting(Model& model,
-                                                                  std::span<const Party> parties);
-
 }  // namespace streamcheck

@@ -33,16 +33,15 @@ class Outliner {
 
   Outline outline(std::span<const WorkId> work) const {
     Outline outline;
+    const auto number = [&](ExchangeId id) {
+      return id ? static_cast<std::uint32_t>(std::ranges::lower_bound(work, exchanges_[id].work) -
+                                             work.begin())
+                : Outline::kOrigin;
+    };
     for (const WorkId id : work) {
-      for (const Source& source : known_[id] ? exchanges_[known_[id]].sources : Sources()) {
-        const auto from = source.exchange
-                              ? std::ranges::lower_bound(work, exchanges_[source.exchange].work)
-                              : work.end();
-        if (!source.exchange || (from != work.end() && *from == exchanges_[source.exchange].work)) {
-          outline.links.push_back(
-              {source.exchange ? static_cast<std::uint32_t>(from - work.begin()) : Outline::kOrigin,
-               static_cast<float>(source.lag)});
-        }
+      if (known_[id]) {
+        for (const Source& source : exchanges_[known_[id]].sources)
+          outline.links.push_back({number(source.exchange), static_cast<float>(source.lag)});
       }
       outline.ends.push_back(outline.links.size());
     }
@@ -165,14 +164,14 @@ class Outliner {
   Sources merged_;
 };
 
-void add_resizes(const Model& model, const Table<WorkId, Ns>& priced, const Edits& edits,
-                 std::span<const WorkId> work, Outline& outline) {
+void add_resizes(const Model& model, const Edits& edits, std::span<const WorkId> work,
+                 Outline& outline) {
   for (std::uint32_t i = 0; i < work.size(); ++i) {
     const HostCallId call = model.program.work[work[i]].call;
     if (has(edits[call], Change::kRemoved)) {
       outline.resizes.push_back({i, Outline::Resize::kRemoved});
     } else if (has(edits[call], Change::kWorkTakes)) {
-      const Ns before = priced.empty() ? model.length_alone(work[i]) : priced[work[i]];
+      const Ns before = model.length_alone(work[i]);
       const Ns after = edits.work_length(call);
       outline.resizes.push_back({i, after < before ? static_cast<float>(share(after, before)) : 1,
                                  static_cast<float>(std::max<Ns>(0, after - before))});
@@ -182,41 +181,31 @@ void add_resizes(const Model& model, const Table<WorkId, Ns>& priced, const Edit
 
 }  // namespace
 
-void add_outlines(const Model& model, const Table<WorkId, Ns>& priced, const Diagnosis& diagnosis,
-                  std::span<Party> parties) {
+void add_outlines(const Model& model, const Diagnosis& diagnosis, Party& party) {
   struct Way {
+    Outline* outline;
     Fixes fixes{};
     ReplayOptions options{.without_recorder = true, .keeps_host_work = true};
-    std::size_t finding = 0;
-    std::vector<Outline> outlines{};  // by party
   };
-  std::vector<Way> ways{{.options = {}}, {}};
+  std::vector<Way> ways{{&party.recorded, {}, {}}, {&party.unchanged}};
+  party.fixed.reserve(kMostFixes);
   Fixes all;
   for (std::size_t i = 0; i < diagnosis.findings.size(); ++i) {
     const Finding& finding = diagnosis.findings[i];
     if (finding.paid_once || finding.phase != diagnosis.loops.main) continue;
     all.push_back(finding.fix.get());
     if (all.size() > kMostFixes) continue;
-    ways.push_back({.fixes = {finding.fix.get()}, .finding = i});
+    ways.push_back({&party.fixed.emplace_back(Party::Fixed{i}).outline, {finding.fix.get()}});
     ways.back().options.keeps_host_work = !finding.advice.upper_bound;
   }
-  const std::size_t single_ways = ways.size();
-  if (all.size() > 1) ways.push_back({.fixes = all});
+  if (all.size() > 1) ways.push_back({&party.all_fixed, all});
 
-  const std::vector<std::vector<WorkId>> work = exchanged_work(model.program);
+  const std::vector<WorkId> work = exchanged_work(model.program);
   parallel_for(ways.size(), [&](std::size_t i) {
     const Edits edits = edits_of(ways[i].fixes, HostCallId(0), model.program.calls.size());
-    const Outliner outliner(model, edits, ways[i].options);
-    for (const std::vector<WorkId>& own : work)
-      add_resizes(model, priced, edits, own, ways[i].outlines.emplace_back(outliner.outline(own)));
+    *ways[i].outline = Outliner(model, edits, ways[i].options).outline(work);
+    add_resizes(model, edits, work, *ways[i].outline);
   });
-  for (std::size_t i = 0; i < parties.size(); ++i) {
-    parties[i].recorded = std::move(ways[0].outlines[i]);
-    parties[i].unchanged = std::move(ways[1].outlines[i]);
-    for (std::size_t way = 2; way < single_ways; ++way)
-      parties[i].fixed.push_back({ways[way].finding, std::move(ways[way].outlines[i])});
-    if (ways.size() > single_ways) parties[i].all_fixed = std::move(ways.back().outlines[i]);
-  }
 }
 
 }  // namespace streamcheck

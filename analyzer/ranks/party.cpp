@@ -79,80 +79,86 @@ class LaneFinder {
   std::map<std::tuple<Lane::Key, DeviceId, bool>, Lane> lanes_;
 };
 
+void add_cuts(const Model& model, const Loop* loop, std::span<const WorkId> work, Party& party) {
+  const Program& program = model.program;
+  const auto last_before = [&](HostCallId call) {
+    const auto after =
+        std::ranges::lower_bound(work, call, {}, [&](WorkId id) { return program.work[id].call; });
+    return static_cast<std::uint32_t>(after - work.begin()) - 1;  // or the origin
+  };
+  if (loop == nullptr) {
+    party.cuts = {0, static_cast<std::uint32_t>(work.size() - 1)};
+  } else {
+    // Ranks start at different times, which is no lateness in a loop that goes on for long.
+    Int first = loop->warm_up;
+    while (loop->count() >= model.calibration().fewest_steps && first < loop->count() &&
+           last_before(loop->firsts[first]) == Outline::kOrigin)
+      ++first;
+    for (const HostCallId call : loop->firsts | std::views::drop(first))
+      party.cuts.push_back(last_before(call));
+    party.steps = static_cast<double>(std::max<Int>(1, loop->count() - first));
+  }
+  party.cuts.erase(std::ranges::unique(party.cuts).begin(), party.cuts.end());
+  if (party.cuts.size() < 2) return party.cuts.clear();
+  WorkId id = party.cuts.front() == Outline::kOrigin ? WorkId(0) : work[party.cuts.front()];
+  for (; id < work[party.cuts.back()]; ++id.value) {
+    if (program.op(id).shape && !program.communicates(id))
+      party.computing += program.work[id].length();
+  }
+  party.computing = scaled(party.computing, 1 / party.steps);
+}
+
 }  // namespace
 
-std::vector<std::vector<WorkId>> exchanged_work(const Program& program) {
-  if (std::ranges::none_of(program.trace->shapes, &Shape::communication)) return {};
-  std::vector<std::vector<WorkId>> work(program.trace->processes.size());
-  for (const WorkId id : program.work.ids()) {
-    if (program.communicates(id))
-      work[program.trace->process_of(program.op(id).stream).value].push_back(id);
+std::vector<ProcessId> ranks_apart(const Trace& trace) {
+  if (trace.processes.size() < 2) return {};
+  Table<ProcessId, bool> works(trace.processes.size());
+  Table<ProcessId, bool> communicates(trace.processes.size());
+  for (const Operation& op : trace.ops) {
+    works[trace.process_of(op.stream)] = true;
+    if (op.shape && trace.shapes[op.shape].communication)
+      communicates[trace.process_of(op.stream)] = true;
   }
-  std::erase_if(work, [](const std::vector<WorkId>& one) { return one.empty(); });
+  std::vector<ProcessId> apart;
+  if (std::count(communicates.begin(), communicates.end(), true) > 1)
+    std::ranges::copy_if(works.ids(), std::back_inserter(apart),
+                         [&](ProcessId id) -> bool { return works[id]; });
+  return apart;
+}
+
+std::vector<WorkId> exchanged_work(const Program& program) {
+  std::vector<WorkId> work;
+  if (std::ranges::any_of(program.trace->shapes, &Shape::communication)) {
+    std::ranges::copy_if(program.work.ids(), std::back_inserter(work),
+                         [&](WorkId id) { return program.communicates(id); });
+  }
   return work;
 }
 
-std::vector<Party> find_parties(const Model& model, const Window& window) {
+std::optional<Party> find_party(const Model& model, const Window& window, const Loops& loops) {
+  const std::vector<WorkId> work = exchanged_work(model.program);
+  if (work.empty()) return std::nullopt;
   const Trace& trace = model.trace();
+  const StreamId stream = model.program.op(work.front()).stream;
+  const ProcessId process = trace.process_of(stream);
   std::multimap<OpId, const Collective*> described;
-  for (const Collective& one : trace.collectives) described.emplace(one.op, &one);
-  std::vector<Party> parties;
-  for (const std::vector<WorkId>& work : exchanged_work(model.program)) {
-    const StreamId stream = model.program.op(work.front()).stream;
-    const Process& process = trace.processes[trace.process_of(stream)];
-    Party party{.pid = process.pid,
-                .rank = process.rank,
-                .gpu = trace.origin != 0 ? trace.devices[trace.device_of(stream)].uuid : "",
-                .origin = trace.origin + window.spans.front().start};
-    LaneFinder lanes(model.program, described, work);
-    for (const WorkId id : work) {
-      const Operation& op = model.program.op(id);
-      party.kinds.push_back(lanes.add(id, party.exchanges.size()));
-      party.exchanges.push_back({trace.origin + op.start, trace.origin + op.end});
-    }
-    party.lanes = std::move(lanes).finish();
-    parties.push_back(std::move(party));
+  for (const Collective& one : trace.collectives) {
+    if (one.process == process) described.emplace(one.op, &one);
   }
-  return parties;
-}
-
-void add_cuts(const Model& model, const Loops& loops, std::span<Party> parties) {
-  const Program& program = model.program;
-  const Loop* loop = loops.main_loop();
-  const std::vector<std::vector<WorkId>> work = exchanged_work(program);
-  for (std::size_t i = 0; i < parties.size(); ++i) {
-    Party& party = parties[i];
-    const auto last_before = [&](HostCallId call) {
-      const auto after = std::ranges::lower_bound(work[i], call, {},
-                                                  [&](WorkId id) { return program.work[id].call; });
-      return static_cast<std::uint32_t>(after - work[i].begin()) - 1;  // or the origin
-    };
-    if (loop == nullptr) {
-      party.cuts = {0, static_cast<std::uint32_t>(work[i].size() - 1)};
-    } else {
-      // Ranks start at different times, which is no lateness in a loop that goes on for long.
-      Int first = loop->warm_up;
-      while (loop->count() >= model.calibration().fewest_steps && first < loop->count() &&
-             last_before(loop->firsts[first]) == Outline::kOrigin)
-        ++first;
-      for (const HostCallId call : loop->firsts | std::views::drop(first))
-        party.cuts.push_back(last_before(call));
-      party.steps = static_cast<double>(loop->count() - first);
-    }
-    party.cuts.erase(std::ranges::unique(party.cuts).begin(), party.cuts.end());
-    if (party.cuts.size() < 2) {
-      party.cuts.clear();
-      continue;
-    }
-    const ProcessId process = model.trace().process_of(program.op(work[i].front()).stream);
-    WorkId id = party.cuts.front() == Outline::kOrigin ? WorkId(0) : work[i][party.cuts.front()];
-    for (; id < work[i][party.cuts.back()]; ++id.value) {
-      const Operation& op = program.op(id);
-      if (op.shape && !program.communicates(id) && model.trace().process_of(op.stream) == process)
-        party.computing += model.length_alone(id);
-    }
-    party.computing = scaled(party.computing, 1 / party.steps);
+  Party party{.pid = trace.processes[process].pid,
+              .rank = trace.processes[process].rank,
+              .gpu = trace.devices[trace.device_of(stream)].uuid,
+              .origin = trace.origin + window.spans.front().start,
+              .dated = trace.origin != 0};
+  LaneFinder lanes(model.program, described, work);
+  for (const WorkId id : work) {
+    const Operation& op = model.program.op(id);
+    party.kinds.push_back(lanes.add(id, party.exchanges.size()));
+    party.exchanges.push_back({trace.origin + op.start, trace.origin + op.end});
   }
+  party.lanes = std::move(lanes).finish();
+  add_cuts(model, loops.main_loop(), work, party);
+  return party;
 }
 
 }  // namespace streamcheck

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -64,9 +65,11 @@ struct Outline {
 struct Party {
   Int pid = 0;
   MaybeInt rank{};
-  std::size_t trace = 0;  // which of the job's traces has it
-  std::string gpu{};      // its UUID, if the trace has one and a date
-  Ns origin = 0;          // the start of its window, on the exchanges' clock
+  std::size_t trace = 0;     // which of the job's traces has it
+  std::size_t analysis = 0;  // and which of its analyses
+  std::string gpu{};         // its UUID, if the trace has one
+  Ns origin = 0;             // the start of its window, on the exchanges' clock
+  bool dated = false;        // that counts from 1970
   std::vector<Exchange> exchanges{};
   std::vector<CollectiveKind> kinds{};
   std::vector<Lane> lanes{};
@@ -81,23 +84,22 @@ struct Party {
   Outline recorded{};
   Outline unchanged{};
   struct Fixed {
-    std::size_t finding = 0;  // among its trace's
+    std::size_t finding = 0;  // among those of its analysis
     Outline outline{};
   };
   std::vector<Fixed> fixed{};
   Outline all_fixed{};  // empty unless there are several
 };
 
-// Those that communicate in the window. They have no cuts or outlines yet.
-std::vector<Party> find_parties(const Model& model, const Window& window);
+// The processes that are to be analyzed each by itself, and then joined: all that have work, if
+// several communicate. Otherwise none.
+std::vector<ProcessId> ranks_apart(const Trace& trace);
 
-// For each party, the work of its exchanges.
-std::vector<std::vector<WorkId>> exchanged_work(const Program& program);
+// Of a model with one process that communicates. It has no outlines yet.
+std::optional<Party> find_party(const Model& model, const Window& window, const Loops& loops);
+void add_outlines(const Model& model, const Diagnosis& diagnosis, Party& party);
 
-void add_cuts(const Model& model, const Loops& loops, std::span<Party> parties);
-
-// `priced` has the lengths of work with which the fixes were worked out, by Estimate::kLow.
-void add_outlines(const Model& model, const Table<WorkId, Ns>& priced, const Diagnosis& diagnosis,
-                  std::span<Party> parties);
+// The work of its exchanges.
+std::vector<WorkId> exchanged_work(const Program& program);
 
 }  // namespace streamcheck

@@ -147,13 +147,15 @@ std::vector<Range> marked_steps(const Trace& trace, std::string& name) {
 }
 
 // The instances of a range, each lasting until the work issued in it has ended.
-std::vector<Span> instances(const Trace& trace, const std::vector<Range>& ranges, ThreadId only) {
+std::vector<Span> instances(const Trace& trace, const std::vector<Range>& ranges, ThreadId only,
+                            ProcessId process = {}) {
   std::vector<Span> spans;
   for (const Range& range : ranges) {
     if (!only || range.thread == only) spans.push_back({range.start, range.end, range.end});
   }
   spans = merged(spans);
   for (const Operation& op : trace.ops) {
+    if (process && trace.process_of(op.stream) != process) continue;
     const Ns issued = issue_time(trace, op);
     Span& span = *span_at(spans, issued);
     if (issued >= span.start && issued <= span.last_issue) span.end = std::max(span.end, op.end);
@@ -192,6 +194,7 @@ bool Window::holds(Ns time) const {
 }
 
 bool Window::holds(const Trace& trace, const Operation& op) const {
+  if (process && trace.process_of(op.stream) != process) return false;
   const Ns issued = issue_time(trace, op);
   const auto span = span_at(spans, issued);
   if (issued >= span->start && issued <= span->last_issue) return op.start <= span->end;
@@ -205,20 +208,26 @@ Window choose_window(const Trace& trace, const WindowRequest& request,
   }
   const Span everything = whole(trace);
   const Span all = fully_recorded_part(trace, calibration, everything);
-  Window window{.spans = {all}};
+  Window window{.spans = {all}, .process = request.process};
   Window::Marks& marks = window.marks;
   marks = {.name = request.range.value_or(""), .asked_for = request.range.has_value()};
   const std::vector<Range> named =
       request.range ? ranges_named(trace, *request.range) : marked_steps(trace, marks.name);
   std::vector<Span> steps;
   if (!named.empty()) {
-    marks.thread = named.front().thread;
-    steps = instances(trace, named, marks.thread);
+    steps = instances(trace, named, named.front().thread);
     // A step's host work before its first launch is part of it.
     const Ns end = std::max(all.end, steps.back().end);
     window.spans = request.range
                        ? merged(instances(trace, named, {}))
                        : std::vector<Span>{{std::min(all.start, steps[0].start), end, end}};
+    const auto own = std::ranges::find_if(named, [&](const Range& range) {
+      return window.holds(trace.threads[range.thread].process);
+    });
+    marks.thread = own != named.end() ? own->thread : ThreadId();
+    if (window.process)
+      steps = marks.thread ? instances(trace, named, marks.thread, window.process)
+                           : std::vector<Span>();
   }
   const Ns earliest = all.start > everything.start ? all.start : std::numeric_limits<Ns>::min();
   const Ns from = request.from ? all.start + *request.from : earliest;

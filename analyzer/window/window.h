@@ -18,6 +18,7 @@ struct WindowRequest {
   // Counted from the issue of the trace's first operation.
   std::optional<Ns> from{};
   std::optional<Ns> to{};
+  ProcessId process{};  // none for all
 };
 
 struct Window {
@@ -28,6 +29,7 @@ struct Window {
     Ns offset = 0;      // `start` on the window's clock
   };
   std::vector<Span> spans;
+  ProcessId process{};  // set if it holds only what that does. Its spans are those of all.
 
   // The instances of the range that was asked for, or else the steps that a framework marked.
   struct Marks {
@@ -45,6 +47,7 @@ struct Window {
   Ns local(Ns time) const;
   // For what a thread does at that time.
   bool holds(Ns time) const;
+  bool holds(ProcessId other) const { return !process || other == process; }
   // True for work issued in the window, and for earlier work that runs into it.
   bool holds(const Trace& trace, const Operation& op) const;
 };

@@ -6,7 +6,7 @@
 // copies those that are overdue and takes the records that are ready.
 //
 // CUPTI fills in times in order, and stops at the first work that has not ended. What follows that
-// in its buffer stays out of reach; trace/builder/link.h tells which of it had finished.
+// in its buffer stays out of reach; trace/link/link.h tells which of it had finished.
 //
 // CUPTI may be writing meanwhile. A record therefore counts as ready only when two copies in a row
 // have the same bytes.

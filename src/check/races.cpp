@@ -38,17 +38,13 @@ void warn_of_unseen_work(const Model& model, bool found_none, std::vector<std::s
                                    hidden, count_text(all, "operation")));
 }
 
-}  // namespace
-
-std::vector<Violation> check_races(const Report& report, bool fail_if_possible, IgnoreFile& ignored,
-                                   std::vector<std::string>& warnings) {
-  const Model& model = *report.model;
+void add_races(const Model& model, bool fail_if_possible, IgnoreFile& ignored,
+               std::vector<Violation>& violations, std::vector<std::string>& warnings) {
   if (const std::string_view why = hinders_race_check(model); !why.empty()) {
     throw Error(
         fmt::format("race cannot be checked: {}", why),
-        report.trace.evidence.addresses ? "" : "record with this version's `streamcheck run`");
+        model.trace().evidence.addresses ? "" : "record with this version's `streamcheck run`");
   }
-  std::vector<Violation> violations;
   Int possible = 0;
   for (const Conflict& race : find_races(model)) {
     const std::string_view rule = race.sureness >= Sureness::kLikely ? kRace : kPossibleRace;
@@ -66,6 +62,15 @@ std::vector<Violation> check_races(const Report& report, bool fail_if_possible, 
     warnings.push_back(fmt::format("{}: {} more; --fail-on {} lists all", kPossibleRace,
                                    possible - kMostWarnings, kPossibleRace));
   warn_of_unseen_work(model, violations.empty(), warnings);
+}
+
+}  // namespace
+
+std::vector<Violation> check_races(const Report& report, bool fail_if_possible, IgnoreFile& ignored,
+                                   std::vector<std::string>& warnings) {
+  std::vector<Violation> violations;
+  for (const Model* model : report.models())
+    add_races(*model, fail_if_possible, ignored, violations, warnings);
   return violations;
 }
 

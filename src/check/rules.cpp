@@ -38,10 +38,12 @@ constexpr std::array kBans{Ban{"any-null-stream", "used the legacy default strea
 
 void apply(const Ban& ban, const Report& report, IgnoreFile& ignored,
            std::vector<Violation>& violations) {
-  const Program& program = report.model->program;
   std::map<SiteId, Int> calls;
-  for (const HostCall& call : program.calls) {
-    if (call.label && ban.is_broken_by(program, call)) ++calls[program.label(call).site];
+  for (const Model* model : report.models()) {
+    const Program& program = model->program;
+    for (const HostCall& call : program.calls) {
+      if (call.label && ban.is_broken_by(program, call)) ++calls[program.label(call).site];
+    }
   }
   for (const auto& [id, count] : calls) {
     const std::optional<Site> site = id ? std::optional(report.trace.sites[id]) : std::nullopt;

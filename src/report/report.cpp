@@ -26,8 +26,8 @@ std::unique_ptr<Report> digest_summary(const std::filesystem::path& file,
   report->window = std::move(summary.window);
   report->overview = std::move(summary.overview);
   report->trace.evidence.between_calls = summary.between_calls;
-  report->trace.sites = digest.findings.sites;
-  summary.diagnosis.findings = digest.findings.findings;
+  report->trace.sites = digest.analyses[0].sites;
+  summary.diagnosis.findings = digest.analyses[0].findings;
   if (request.depth == Depth::kDiagnosis) report->diagnosis = std::move(summary.diagnosis);
   return report;
 }
@@ -35,13 +35,18 @@ std::unique_ptr<Report> digest_summary(const std::filesystem::path& file,
 // Makes the diagnosis of the slowest rank's trace that of the job.
 void add_others(std::vector<Digest>& digests, Report& report) {
   Diagnosis& diagnosis = *report.diagnosis;
-  const std::size_t own = report.job.slowest().trace;
+  std::size_t own = 0;
   std::vector<TraceFindings> findings;
   std::vector<Party> parties;
   for (std::size_t i = 0; i < digests.size(); ++i) {
-    findings.push_back(std::move(digests[i].findings));
-    for (Party& party : digests[i].parties) parties.emplace_back(std::move(party)).trace = i;
-    if (i == own) continue;
+    if (i == report.job.slowest().trace) own = findings.size();
+    for (Party& party : digests[i].parties) {
+      party.trace = i;
+      party.analysis += findings.size();
+      parties.push_back(std::move(party));
+    }
+    std::ranges::move(digests[i].analyses, std::back_inserter(findings));
+    if (i == report.job.slowest().trace) continue;
     for (Doubt& doubt : digests[i].doubts) {
       doubt.text = "in " + report.files[i] + ", " + doubt.text;
       diagnosis.doubts.push_back(std::move(doubt));
@@ -56,6 +61,51 @@ void add_others(std::vector<Digest>& digests, Report& report) {
       report.is_joined() ? diagnosis.serialized : std::ranges::any_of(digests, &Digest::serialized);
   std::ranges::stable_sort(diagnosis.doubts, std::greater(), &Doubt::leaves);
   add_sharing(report.job, calibration, diagnosis);
+}
+
+void keep(Analysis& analysis, const Report& report, Digest& digest) {
+  if (!analysis.diagnosis) return;
+  const Diagnosis& diagnosis = *analysis.diagnosis;
+  std::ranges::copy_if(diagnosis.doubts, std::back_inserter(digest.doubts),
+                       [&](const Doubt& doubt) {
+                         return doubt.hides_faults &&
+                                std::ranges::count(digest.doubts, doubt.text, &Doubt::text) == 0;
+                       });
+  digest.serialized = digest.serialized || diagnosis.serialized;
+  if (analysis.party)
+    digest.parties.emplace_back(*std::exchange(analysis.party, {})).analysis =
+        digest.analyses.size();
+  digest.analyses.push_back(keep_findings(report.file, diagnosis, report.trace.sites));
+}
+
+// Ranks run ahead of each other and wait for each other, so each has loops and a replay of its own.
+// The report has the overlap of all, and the rest of the slowest one.
+void analyze_apart(std::vector<ProcessId> processes, Report& report, Digest& digest) {
+  AnalysisRequest request = report.request;
+  request.depth = Depth::kOverlap;
+  static_cast<Analysis&>(report) = analyze(report.trace, request);
+  digest.footprint = footprint_of(report.trace, report.window, /*with_work=*/true);
+  std::vector<Rank> ranks = digest.footprint.ranks;
+  std::ranges::stable_sort(ranks, std::greater(), &Rank::own_time);
+  request.depth = Depth::kDiagnosis;
+  request.in_job = true;
+  for (const Rank& rank : ranks) {
+    const auto process = std::ranges::find_if(processes, [&](ProcessId id) {
+      return report.trace.processes[id].pid == rank.pid &&
+             report.trace.processes[id].rank == rank.number;
+    });
+    request.window.process = *process;
+    processes.erase(process);
+    Analysis own = analyze(report.trace, request);
+    keep(own, report, digest);
+    if (report.model) {
+      report.other_models.push_back(std::move(own.model));
+      continue;
+    }
+    report.window.marks = std::move(own.window.marks);
+    report.model = std::move(own.model);
+    report.diagnosis = std::move(own.diagnosis);
+  }
 }
 
 }  // namespace
@@ -73,22 +123,26 @@ std::unique_ptr<Report> digest_trace(const std::filesystem::path& file,
   digest.ending = ending_of(report.trace);
   digest.warnings = report.trace.warnings;
   const std::string operations = count_text(std::ssize(report.trace.ops), "operation");
+  const auto on_depth = [&](Depth depth) {
+    if (depth == Depth::kOverlap) progress.now("working out what " + operations + " waited for");
+    if (depth == Depth::kDiagnosis) progress.now("replaying the run with each fix");
+  };
   try {
-    static_cast<Analysis&>(report) = analyze(report.trace, request, [&](Depth depth) {
-      if (depth == Depth::kOverlap) progress.now("working out what " + operations + " waited for");
-      if (depth == Depth::kDiagnosis) progress.now("replaying the run with each fix");
-    });
+    if (std::vector<ProcessId> ranks = ranks_apart(report.trace);
+        request.depth == Depth::kDiagnosis && !ranks.empty()) {
+      on_depth(Depth::kDiagnosis);
+      analyze_apart(std::move(ranks), report, digest);
+    } else {
+      static_cast<Analysis&>(report) = analyze(report.trace, request, on_depth);
+      digest.footprint = footprint_of(report.trace, report.window, request.in_job);
+      keep(report, report, digest);
+    }
   } catch (const Error& error) {
-    digest.unusable = Error(file.string() + ": " + error.what(), error.hint());
+    digest = {.unusable = Error(file.string() + ": " + error.what(), error.hint()),
+              .membership = digest.membership,
+              .ending = digest.ending,
+              .warnings = digest.warnings};
     return {};
-  }
-  digest.footprint = footprint_of(report.trace, report.window, request.in_job);
-  if (const std::optional<Diagnosis>& diagnosis = report.diagnosis) {
-    std::ranges::copy_if(diagnosis->doubts, std::back_inserter(digest.doubts),
-                         &Doubt::hides_faults);
-    digest.serialized = diagnosis->serialized;
-    digest.findings = keep_findings(file, *diagnosis, report.trace.sites);
-    digest.parties = std::move(report.parties);
   }
   return made;
 }
@@ -148,7 +202,7 @@ std::unique_ptr<Report> make_report(const std::vector<std::filesystem::path>& fi
       files.size() > 1 && !missing.empty())
     report.warnings.push_back(missing);
   report.job = combine(std::move(footprints));
-  if (files.size() == 1) {
+  if (report.job.devices.empty()) {
     for (const DeviceOverlap& device : report.overlap.devices)
       report.job.devices.push_back(
           {device, report.trace.devices[device.device], report.window.length()});

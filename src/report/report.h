@@ -26,6 +26,7 @@ struct Report : Analysis {
   Trace trace{};
   AnalysisRequest request{};
 
+  std::vector<std::unique_ptr<const Model>> other_models{};  // of the trace's other ranks
   std::vector<std::string> files{};  // all that were read, as Rank::trace counts them
   Job job{};
   std::optional<Communication> communication{};  // with a diagnosis
@@ -36,6 +37,11 @@ struct Report : Analysis {
   bool serialized = false;  // in any of the files
   std::vector<std::string> warnings{};
 
+  std::vector<const Model*> models() const {
+    std::vector<const Model*> all{model.get()};
+    for (const auto& other : other_models) all.push_back(other.get());
+    return all;
+  }
   bool is_joined() const { return communication && communication->joined; }
 
   // The main loop, where so much of the window is outside its steady steps that a timeline should

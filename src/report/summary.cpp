@@ -140,12 +140,12 @@ STORED(Lane::Key, named, group, from, to)
 STORED(Lane, key, members, exchanges, numbers)
 STORED(Outline, ends, links, resizes)
 STORED(Party::Fixed, finding, outline)
-STORED(Party, pid, rank, gpu, origin, exchanges, kinds, lanes, cuts, steps, computing, recorded,
-       unchanged, fixed, all_fixed)
+STORED(Party, pid, rank, analysis, gpu, origin, dated, exchanges, kinds, lanes, cuts, steps,
+       computing, recorded, unchanged, fixed, all_fixed)
 STORED(Concurrency, CONCURRENCY)
 STORED(Rank, CONCURRENCY, pid, number, length)
-STORED(Device, name, uuid)
-STORED(Footprint::Use, device, figures)
+STORED(Device, number, name, uuid)
+STORED(Footprint::Use, device, figures, dated)
 STORED(Footprint, ranks, uses, length)
 STORED(Membership, ranks, size)
 STORED(Communicator, ranks, rank)
@@ -155,7 +155,7 @@ STORED(Ending::Progress, PLACE, communicator, own, kind, bytes, peer, sequence, 
 STORED(Ending::Position, PLACE, state, exited)
 STORED(Ending, progress, positions, calls, kernels, lost)
 STORED(TraceFindings, findings, sites)
-STORED(Digest, footprint, membership, ending, warnings, doubts, serialized, findings, parties)
+STORED(Digest, footprint, membership, ending, warnings, doubts, serialized, analyses, parties)
 STORED(Overview, title, lines, json)
 STORED(Window::Span, start, end, offset)
 STORED(Window::Marks, name, lengths)
@@ -196,7 +196,7 @@ bool is_sound(const Party& party, std::size_t findings) {
 bool is_sound(const Summary& summary) {
   const Diagnosis& diagnosis = summary.diagnosis;
   const Table<PhaseId, Phase>& phases = diagnosis.loops.phases;
-  const TraceFindings& findings = summary.digest.findings;
+  const std::vector<TraceFindings>& analyses = summary.digest.analyses;
   const auto is_loop = [&](PhaseId id) {
     return !id || (id.value < phases.size() && phases[id].loop);
   };
@@ -206,22 +206,25 @@ bool is_sound(const Summary& summary) {
                              return step >= 0 && step < phase.loop->count();
                            }));
   };
-  const auto is_finding = [&](const Finding& finding) {
-    return is_loop(finding.phase) && std::ranges::all_of(finding.sites, [&](const SiteUse& use) {
-             return use.site.value < findings.sites.size();
-           });
+  const auto has_sites = [](const TraceFindings& analysis) {
+    return std::ranges::all_of(
+        analysis.findings | std::views::transform(&Finding::sites) | std::views::join,
+        [&](const SiteUse& use) { return use.site.value < analysis.sites.size(); });
   };
-  return !summary.digest.footprint.ranks.empty() && !summary.window.spans.empty() &&
-         !diagnosis.limits.empty() && diagnosis.phases.size() == phases.size() &&
-         is_loop(diagnosis.scope) && is_loop(diagnosis.loops.main) &&
-         std::ranges::all_of(phases, has_steps) &&
-         std::ranges::all_of(findings.findings, is_finding) &&
+  const auto is_party = [&](const Party& party) {
+    return party.analysis < analyses.size() &&
+           is_sound(party, analyses[party.analysis].findings.size());
+  };
+  return !analyses.empty() && !summary.digest.footprint.ranks.empty() &&
+         !summary.window.spans.empty() && !diagnosis.limits.empty() &&
+         diagnosis.phases.size() == phases.size() && is_loop(diagnosis.scope) &&
+         is_loop(diagnosis.loops.main) && std::ranges::all_of(phases, has_steps) &&
+         std::ranges::all_of(analyses, has_sites) &&
+         std::ranges::all_of(analyses[0].findings, is_loop, &Finding::phase) &&
          (!diagnosis.serialized ||
-          std::ranges::any_of(findings.findings, &Finding::sets_verdict)) &&
+          std::ranges::any_of(analyses[0].findings, &Finding::sets_verdict)) &&
          nlohmann::json::parse(summary.overview.json).is_object() &&
-         std::ranges::all_of(summary.digest.parties, [&](const Party& party) {
-           return is_sound(party, findings.findings.size());
-         });
+         std::ranges::all_of(summary.digest.parties, is_party);
 }
 
 }  // namespace
@@ -262,7 +265,7 @@ Summary read_summary(const std::filesystem::path& path) {
   try {
     const nlohmann::json stored = nlohmann::json::from_cbor(body);
     auto summary = stored.get<Summary>();
-    summary.digest.findings.file = path;
+    for (TraceFindings& analysis : summary.digest.analyses) analysis.file = path;
     if (const std::string why = stored.at("unusable"); !why.empty()) {
       summary.digest = {.unusable = Error(why),
                         .membership = summary.digest.membership,

@@ -23,7 +23,8 @@ struct Digest {
   std::vector<std::string> warnings{};
   std::vector<Doubt> doubts{};  // those that the report on a job must have from every trace
   bool serialized = false;
-  TraceFindings findings{};
+  // One, or one for each rank, with the slowest first.
+  std::vector<TraceFindings> analyses{};
   std::vector<Party> parties{};
 };
 
@@ -40,7 +41,7 @@ struct Summary {
   Overview overview{};
   Window window{};
   Evidence::BetweenCalls between_calls{};
-  Diagnosis diagnosis{};  // its findings are the digest's
+  Diagnosis diagnosis{};  // of the digest's first analysis, which has its findings
 };
 
 bool is_summary(const std::filesystem::path& path);

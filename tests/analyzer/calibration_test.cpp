@@ -89,11 +89,11 @@ TEST_P(Cliffs, AnExampleAndItsFixHaveNone) {
   }
 }
 
-// These two have no recording.
+// The first has no recording. The second's example is a job, whose twin still has some of it.
 std::vector<const Cause*> recorded_causes() {
   std::vector<const Cause*> causes(all_causes().begin(), all_causes().end());
   std::erase_if(causes, [](const Cause* cause) {
-    return cause->name == "managed-memory" || cause->name == "host-lock";
+    return cause->name == "managed-memory" || cause->name == kExposedCommunicationName;
   });
   return causes;
 }

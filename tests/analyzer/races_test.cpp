@@ -147,6 +147,23 @@ TEST_F(Race, TheHostRefillsAPinnedBufferThatItHasNotWaitedFor) {
   EXPECT_THAT(races(), ElementsAre(Sureness::kCertain));
 }
 
+TEST_F(Race, AnAllocatorThatAsksAboutSeveralEventsHasWaitedForTheLast) {
+  const Int pinned = run.buffer(16 * kMiB, MemoryKind::kPinned);
+  const Time first_query = host.now;
+  host.work(1ms);
+  host.copy(one, Direction::kUpload,
+            {.length = 1ms, .reads = {pinned}, .writes = {shared}, .hash = 1});
+  host.call(CallKind::kEventRecord, 2us, {.stream = one, .event = 5});
+  host.work(2ms);
+  run.call(CallKind::kEventQuery,
+           {.at = first_query, .until = host.now, .event = 5, .thread = 2, .repeats = 8});
+  host.work(1ms);
+  host.copy(one, Direction::kUpload,
+            {.length = 1ms, .reads = {pinned}, .writes = {shared}, .hash = 2});
+  host.call(CallKind::kEventRecord, 2us, {.stream = one, .event = 5});
+  EXPECT_THAT(races(), IsEmpty());
+}
+
 TEST_F(Race, TheHostReadsAResultThatItHasNotWaitedFor) {
   const Int pinned = run.buffer(4, MemoryKind::kPinned);
   run.watch(pinned, 0us, WatchEvent::kBegan);

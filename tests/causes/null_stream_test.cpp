@@ -105,7 +105,7 @@ TEST(NullStream, NorFromAThreadThatLaunchesItsCollectives) {
     return diagnose(run.trace()).findings;
   };
   EXPECT_THAT(findings("other"), Contains(HasCause("null-stream")));
-  EXPECT_THAT(findings("ncclDevKernel_AllReduce"), IsEmpty());
+  EXPECT_THAT(findings("ncclDevKernel_AllReduce"), Not(Contains(HasCause("null-stream"))));
 }
 
 enum class Uses : std::uint8_t { kItsOwn, kOneStreams, kAllStreams };

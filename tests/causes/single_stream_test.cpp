@@ -123,6 +123,19 @@ TEST(SingleStream, AGraphOfOneChainCouldHaveBranches) {
   EXPECT_EQ(trace.sites[diagnosis.findings[0].sites.at(0).site].line, 11);
 }
 
+TEST(SingleStream, AScalarThatIsReadFromTheHostDoesNotTieAKernelDown) {
+  Scenario run;
+  Host host(run);
+  const Int stream = run.stream();
+  const std::array buffers{run.buffer(), run.buffer()};
+  for (Int step = 0; step < 20; ++step) {
+    for (Int i = 0; i < 2; ++i)
+      host.launch(stream, {.length = 1ms, .line = 10 + i, .reads = {0}, .writes = {buffers.at(i)}});
+  }
+  EXPECT_THAT(diagnose(run.trace()).findings,
+              ElementsAre(AllOf(SpeedsUp("single-stream", 2), HasSafety(Safety::kUnknown))));
+}
+
 TEST(SingleStream, AnUploadThatOverwritesWhatAKernelReadsNeedsASecondBuffer) {
   Scenario run;
   Host host(run);

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from expectations import (EXAMPLE_CAUSES, FEATURES, TORCH_BRANCHES, assert_example,
+from expectations import (CURED_EXAMPLES, EXAMPLE_CAUSES, FEATURES, TORCH_BRANCHES, assert_example,
                           assert_nothing_to_gain, assert_train_loop)
 from harness import FIXTURES, causes, count, fixture, report, streamcheck, words
 
@@ -14,10 +14,8 @@ def work_of(name):
     return report("--range", "work", fixture("format-1/" + name))
 
 
-@pytest.mark.parametrize("name", EXAMPLE_CAUSES)
+@pytest.mark.parametrize("name", CURED_EXAMPLES)
 def test_an_example_gets_its_cause_and_the_time_that_its_twin_took(name):
-    if name == "host_lock":
-        pytest.skip("it has not been recorded on a GPU")
     result, twin = work_of(name), work_of(name + ".fixed")
     assert_example(name, result)
     assert EXAMPLE_CAUSES[name] not in causes(twin)

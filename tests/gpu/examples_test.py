@@ -2,7 +2,7 @@
 
 import pytest
 
-from expectations import (EXAMPLE_CAUSES, FEATURES, assert_example, assert_first,
+from expectations import (CURED_EXAMPLES, EXAMPLE_CAUSES, FEATURES, assert_example, assert_first,
                           assert_nothing_to_gain)
 from harness import EXAMPLES, PROGRAMS, assert_whole, causes, record, report, streamcheck
 
@@ -15,12 +15,12 @@ def work_of(*command):
     return report("--range", "work")
 
 
-@pytest.mark.parametrize("name", EXAMPLE_CAUSES)
+@pytest.mark.parametrize("name", CURED_EXAMPLES)
 def test_example(name):
     assert_example(name, work_of(EXAMPLES / name))
 
 
-@pytest.mark.parametrize("name", EXAMPLE_CAUSES)
+@pytest.mark.parametrize("name", CURED_EXAMPLES)
 def test_twin(name):
     assert EXAMPLE_CAUSES[name] not in causes(work_of(EXAMPLES / name, "--fixed"))
 

@@ -33,7 +33,7 @@ def hang():
     for step in range(STEPS):
         if RANK == 1 and step == 5:
             time.sleep(4)  # <- elsewhere
-            os._exit(0)
+            os._exit(1)
         dist.all_reduce(total)  # <- entered
         total.sum().item()
         yield

@@ -13,11 +13,11 @@
 #include <vector>
 
 #include "trace/builder/collective_rows.h"
-#include "trace/builder/link.h"
 #include "trace/builder/memory_rows.h"
 #include "trace/builder/site_rows.h"
-#include "trace/builder/topology.h"
 #include "trace/format/rows.h"
+#include "trace/link/link.h"
+#include "trace/link/topology.h"
 #include "trace/model/trace.h"
 
 namespace streamcheck {

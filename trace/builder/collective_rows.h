@@ -7,8 +7,8 @@
 #include <optional>
 #include <vector>
 
-#include "trace/builder/link.h"
-#include "trace/builder/topology.h"
+#include "trace/link/link.h"
+#include "trace/link/topology.h"
 
 namespace streamcheck {
 

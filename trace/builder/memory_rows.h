@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include "trace/builder/link.h"
 #include "trace/format/rows.h"
+#include "trace/link/link.h"
 
 namespace streamcheck {
 

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "trace/builder/topology.h"
+#include "trace/link/topology.h"
 #include "trace/model/trace.h"
 #include "trace/sites/stack_rows.h"
 

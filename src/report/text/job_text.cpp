@@ -181,14 +181,14 @@ std::string ranks_text(const Report& report, const Terminal& terminal, bool all)
       std::ranges::any_of(job.ranks, [](const Rank& rank) { return rank.communication > 0; });
   return text +
          terminal.wrap(
-             "", fmt::format(
-                     "The slowest is {}: {}{}, against {} for the fastest.{}", name(job.slowest()),
-                     duration_text(job.slowest().own_time()),
-                     talks ? " apart from waiting for communication" : "", duration_text(fastest),
-                     report.files.size() == 1 ? ""
-                     : report.is_joined()
-                         ? " What follows is about its trace, with the gains of the whole job."
-                         : " What follows is about its trace.")) +
+             "", fmt::format("The slowest is {}: {}{}, against {} for the fastest.{}",
+                             name(job.slowest()), duration_text(job.slowest().own_time()),
+                             talks ? " apart from waiting for communication" : "",
+                             duration_text(fastest),
+                             report.files.size() == 1 && report.other_models.empty() ? ""
+                             : report.is_joined()
+                                 ? " What follows is about it, with the gains of the whole job."
+                                 : " What follows is about its trace.")) +
          '\n';
 }
 

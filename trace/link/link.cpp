@@ -1,4 +1,4 @@
-#include "trace/builder/link.h"
+#include "trace/link/link.h"
 
 #include <algorithm>
 #include <future>

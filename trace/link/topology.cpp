@@ -1,4 +1,4 @@
-#include "trace/builder/topology.h"
+#include "trace/link/topology.h"
 
 #include <algorithm>
 #include <charconv>
