@@ -51,7 +51,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         trace = Path(folder) / "trace.sqlite"
         for source in sorted(EXAMPLES.glob("*.cu")):
-            if "// <- " not in source.read_text():
+            # A job's gain is checked by tests/gpu/nccl_test.py.
+            if "// <- " not in source.read_text() or "nccl.h" in source.read_text():
                 continue
             program = source.with_suffix("")
             report = diagnose([program], trace)

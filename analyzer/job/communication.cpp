@@ -17,6 +17,28 @@ namespace {
 // Each costs a replay of the whole job.
 constexpr std::size_t kMostPriced = 8;
 
+// Traces can begin and end at different steps. Only those that all of them have show every wait.
+void keep_common_steps(std::span<Party> parties, const Matching& matching) {
+  Ns from = std::numeric_limits<Ns>::min();
+  Ns until = std::numeric_limits<Ns>::max();
+  for (std::size_t i = 0; i < parties.size(); ++i) {
+    if (parties[i].cuts.empty()) continue;
+    from = std::max(from, matching.clocks[i](parties[i].exchanges.front().start));
+    until = std::min(until, matching.clocks[i](parties[i].exchanges.back().end));
+  }
+  for (std::size_t i = 0; i < parties.size(); ++i) {
+    Party& party = parties[i];
+    std::vector<std::uint32_t> kept = party.cuts;
+    std::erase_if(kept, [&](std::uint32_t cut) {
+      return cut != Outline::kOrigin && (matching.clocks[i](party.exchanges[cut].end) < from ||
+                                         matching.clocks[i](party.exchanges[cut].start) > until);
+    });
+    if (kept.size() < 2) continue;
+    party.steps *= share(std::ssize(kept) - 1, std::ssize(party.cuts) - 1);
+    party.cuts = std::move(kept);
+  }
+}
+
 // Each rank has found its steps by itself, and one may have taken a part of a step for the whole.
 // All take equally long over a step of the job, which is the step of the rank that is reported on.
 void count_steps_alike(std::span<Party> parties, std::size_t own) {
@@ -207,6 +229,7 @@ std::optional<Communication> join_ranks(const JobTraces& traces, const Calibrati
     result.exposed += (rank.communication - rank.hidden) / result.ranks;
   const Matching matching = match(traces.parties, calibration);
   if (matching.any()) {
+    keep_common_steps(traces.parties, matching);
     count_steps_alike(traces.parties, traces.own);
     Joiner(traces, matching, calibration, sites, diagnosis).run(result);
     return result;

@@ -147,12 +147,14 @@ std::vector<Violation> find_violations(const Report& report, Criteria criteria, 
 
   std::vector<const Finding*> counted;
   std::vector<Violation> candidates;
+  std::string_view cause_of_lateness;
   for (const Finding& finding : diagnosis.findings) {
     const std::optional<Site> site = unintended_site(report, finding, ignored);
     if (!site || !(finding.fix || finding.of_job) ||
         !(criteria.paid_once || finding.sets_verdict()))
       continue;
     counted.push_back(&finding);
+    if (finding.cause == kLateRank) cause_of_lateness = finding.own_cause;
     candidates.push_back(
         {std::string(finding.cause),
          remark_text(finding.advice.headline) + "; fixing it saves " + saving_text(report, finding),
@@ -165,7 +167,10 @@ std::vector<Violation> find_violations(const Report& report, Criteria criteria, 
                                                   percent_text(worst.gain.most(), worst.length),
                                                   *criteria.max_gain)});
   } else {
-    std::erase_if(candidates, [&](const Violation& violation) { return !forbids(violation.rule); });
+    std::erase_if(candidates, [&](const Violation& violation) {
+      return !forbids(violation.rule) &&
+             !(violation.rule == kLateRank && forbids(cause_of_lateness));
+    });
   }
   violations.insert(violations.end(), candidates.begin(), candidates.end());
 

@@ -229,3 +229,9 @@ def test_an_export_s_python_samples_take_their_state_from_its_os_calls():
     found = export_with_host_tables("OSRT_API", "NVTX_EVENTS")
     assert {state: place(one["sites"][0]) for state, one in found.items()} == {
         "io": ("train.py", 3), "running": ("train.py", 3)}
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress], ids=["plain", "gzip"])
+def test_an_xplane_profile_is_refused_by_name(pack):
+    Path("profile").write_bytes(pack(b"\n\x91\x40\x08\x01\x12\x0d/device:GPU:0\x1a\x00"))
+    assert "XPlane" in streamcheck("report", "profile", status=2).stderr

@@ -133,8 +133,9 @@ def test_check_blames_the_late_rank_and_not_those_that_wait():
     done = streamcheck("check", "--format=json", JOB, status=1)
     assert [one["rule"] for one in json.loads(done.stdout)["violations"]][:2] == [
         "max-gain", "late-rank"]
-    streamcheck("check", "--fail-on=late-rank", JOB, status=1)
-    streamcheck("check", "--fail-on=host-sync", JOB)
+    for cause in "late-rank", "host-work":
+        assert "rank 1 came late" in streamcheck("check", "--fail-on", cause, JOB, status=1).stdout
+    streamcheck("check", "--fail-on=alloc-in-loop", JOB)
 
 
 def test_the_text_opens_with_the_job_and_folds_ranks_that_are_alike():

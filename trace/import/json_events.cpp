@@ -37,6 +37,7 @@ class Input {
     refill();
     if (std::string_view(next_).starts_with(kSqliteMark))
       throw Error("it is a gzipped SQLite file", "gunzip it first");
+    refuse_xplane({next_, end_});
     if (std::string_view(next_).starts_with("\xef\xbb\xbf")) next_ += 3;
   }
 
@@ -199,6 +200,16 @@ MaybeInt JsonObject::scaled(std::string_view number, int power_of_ten) {
     if (!append(0)) return std::nullopt;
   }
   return negative ? -value : value;
+}
+
+void refuse_xplane(std::string_view start) {
+  // A protocol buffer whose first field is a plane, with its id and its name.
+  constexpr std::size_t kNameWithin = 32;
+  const std::string_view head = start.substr(0, kNameWithin);
+  const std::size_t name = std::min(head.find("/device:"), head.find("/host:"));
+  if (head.starts_with('\n') && name < head.size() && name > 2 && head[name - 2] == '\x12')
+    throw Error("it is an XPlane profile, from JAX or TensorFlow, which streamcheck does not read",
+                "record the program with `streamcheck run`");
 }
 
 JsonObject flatten_json(const std::string& text) {

@@ -43,6 +43,9 @@ class JsonObject {
   std::vector<Member> members_;
 };
 
+// Throws if these are the first bytes of a profile from JAX or TensorFlow.
+void refuse_xplane(std::string_view start);
+
 // The scalars of a small document, at any depth. Empty if it is not JSON.
 JsonObject flatten_json(const std::string& text);
 

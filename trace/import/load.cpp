@@ -10,6 +10,7 @@
 #include "trace/builder/builder.h"
 #include "trace/format/format.h"
 #include "trace/import/importers.h"
+#include "trace/import/json_events.h"
 
 namespace streamcheck {
 
@@ -118,6 +119,7 @@ Evidence read_any(const fs::path& path, TraceBuilder& builder) {
         "it is a summary, which only `report` reads, as text or JSON and with no --range, --from, "
         "--to or --exact",
         "give the whole trace");
+  refuse_xplane(start);
   if (may_be_kineto(start)) return import_kineto(path, builder);
   throw Error("it is not a trace", std::string(kKnownFormats));
 }
