@@ -83,8 +83,8 @@ class Rank:
                 if 0 <= (source := self.stage - direction) < job.stages:
                     yield Kernel("receive", 50 * US, line, pipeline, source)
                 for _ in range(job.kernels):
-                    factor = job.slowness(self.number, step) * self.random.uniform(1, 1 + job.jitter)
-                    yield Kernel("compute", int(length * factor), line + 1)
+                    usual = length * self.random.uniform(1, 1 + job.jitter)
+                    yield Kernel("compute", int(usual * job.slowness(self.number, step)), line + 1)
                 if 0 <= (target := self.stage + direction) < job.stages:
                     yield Kernel("send", 50 * US, line + 2, pipeline, target)
         for _ in range(job.buckets):

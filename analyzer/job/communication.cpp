@@ -17,14 +17,24 @@ namespace {
 // Each costs a replay of the whole job.
 constexpr std::size_t kMostPriced = 8;
 
-// Traces can begin and end at different steps. Only those that all of them have show every wait.
-void keep_common_steps(std::span<Party> parties, const Matching& matching) {
+// Traces can begin and end at different steps, and only those that all of them have show every
+// wait. Of those, the steady ones of the rank that is reported on count.
+void keep_common_steps(std::span<Party> parties, const Matching& matching, std::size_t own) {
   Ns from = std::numeric_limits<Ns>::min();
   Ns until = std::numeric_limits<Ns>::max();
   for (std::size_t i = 0; i < parties.size(); ++i) {
-    if (parties[i].cuts.empty()) continue;
-    from = std::max(from, matching.clocks[i](parties[i].exchanges.front().start));
-    until = std::min(until, matching.clocks[i](parties[i].exchanges.back().end));
+    const Party& party = parties[i];
+    if (party.cuts.empty()) continue;
+    const Clock& clock = matching.clocks[i];
+    from = std::max(from, clock(party.exchanges.front().start));
+    until = std::min(until, clock(party.exchanges.back().end));
+    if (party.analysis != own || party.cuts.front() == Outline::kOrigin) continue;
+    // The stages of a pipeline end a step at different times.
+    const Ns first = party.exchanges[party.cuts.front()].end;
+    const Ns last = party.exchanges[party.cuts.back()].end;
+    const Ns half_step = (last - first) / std::ssize(party.cuts) / 2;
+    from = std::max(from, clock(first) - half_step);
+    until = std::min(until, clock(last) + half_step);
   }
   for (std::size_t i = 0; i < parties.size(); ++i) {
     Party& party = parties[i];
@@ -68,10 +78,12 @@ class Joiner {
 
   void run(Communication& result) {
     const Communication::Joined& joined = result.joined.emplace(measure());
-    if (job_.step <= 0) return;
-    mostly_waiting_ = joined.waiting > joined.transfer;
-    reprice();
-    add_verdict(add_late_rank(job_, sites_, diagnosis_, result));
+    if (job_.step > 0) {
+      mostly_waiting_ = joined.waiting > joined.transfer;
+      reprice();
+      add_verdict(add_late_rank(job_, sites_, diagnosis_, result));
+    }
+    doubt_the_evidence();
     add_doubts(joined);
   }
 
@@ -187,15 +199,64 @@ class Joiner {
     diagnosis_.serialized = job.most_share() >= calibration_.worth_fixing;
   }
 
+  // Of all ranks' communication, how much was matched, and how much of its waiting was priced.
+  void doubt_the_evidence() {
+    Ns all = 0;
+    Ns matched = 0;
+    Ns unpriced = 0;
+    Ns spans = 0;
+    bool few_priced = false;  // of some rank's exchanges
+    std::set<Int> ranks;
+    MaybeInt repeated;
+    for (std::uint32_t party = 0, id = 0; party < parties_.size(); ++party) {
+      const Party& own = parties_[party];
+      if (own.rank && !ranks.insert(*own.rank).second) repeated = own.rank;
+      spans += own.exchanges.back().end - own.origin;
+      Int priced_count = 0;
+      for (std::uint32_t i = 0; i < own.exchanges.size(); ++i, ++id) {
+        const Ns length = own.exchanges[i].end - own.exchanges[i].start;
+        all += length;
+        matched += matching_.meetings[id].empty() ? 0 : length;
+        const bool priced = !own.cuts.empty() && i >= own.cuts.front() + 1 && i <= own.cuts.back();
+        priced_count += priced ? 1 : 0;
+        unpriced += priced ? 0 : length - matching_.transfers[id];
+      }
+      few_priced = few_priced || 2 * priced_count <= std::ssize(own.exchanges);
+    }
+    std::vector<Doubt>& doubts = diagnosis_.doubts;
+    const auto add = [&](Confidence leaves, std::string_view text) {
+      Doubt& doubt = doubts.emplace_back();
+      doubt.leaves = leaves;
+      doubt.text = text;
+      doubt.hides_faults = true;
+    };
+    const Confidence unless_found =
+        diagnosis_.serialized ? Confidence::kRough : Confidence::kCannotTell;
+    std::erase_if(doubts, [](const Doubt& one) { return one.of_lone_rank; });
+    if (2 * matched < all && share(all - matched, spans) > calibration_.rough_share) {
+      add(unless_found,
+          "most communication could not be matched across the ranks, so waiting and transfer "
+          "cannot be told apart");
+    }
+    if (few_priced && share(unpriced, spans) > calibration_.rough_share) {
+      add(unless_found,
+          "the ranks wait for each other mostly outside the steady steps that all of their traces "
+          "have; record more steps, and the same ones on each");
+    }
+    if (repeated)
+      add(Confidence::kCannotTell,
+          fmt::format("there are several traces of rank {}; give each rank of one run once",
+                      *repeated));
+  }
+
   void add_doubts(const Communication::Joined& joined) {
     std::vector<Doubt>& doubts = diagnosis_.doubts;
     // The later ones explain the earlier ones, and go before them.
-    const auto add = [&](std::string text) {
-      doubts.insert(doubts.begin(), {Confidence::kRough, std::move(text)});
+    const auto add = [&](std::string_view text) {
+      Doubt& doubt = *doubts.emplace(doubts.begin());
+      doubt.leaves = Confidence::kRough;
+      doubt.text = text;
     };
-    const auto matched = std::ranges::count(matching_.waits, true);
-    if (2 * matched > std::ssize(matching_.waits))
-      std::erase_if(doubts, [](const Doubt& one) { return one.of_lone_rank; });
     if (share(std::abs(joined.replayed_step - joined.recorded_step), joined.recorded_step) >
         calibration_.rough_replay) {
       add(fmt::format("replayed together, the ranks take {} a step where they really took {}",
@@ -228,8 +289,10 @@ std::optional<Communication> join_ranks(const JobTraces& traces, const Calibrati
   for (const Rank& rank : traces.job.ranks)
     result.exposed += (rank.communication - rank.hidden) / result.ranks;
   const Matching matching = match(traces.parties, calibration);
+  if (!matching.any() || matching.partial || traces.lacks_ranks)
+    diagnosis.not_checked.push_back({kLateRank, "a rank that has no trace here may be late"});
   if (matching.any()) {
-    keep_common_steps(traces.parties, matching);
+    keep_common_steps(traces.parties, matching, traces.own);
     count_steps_alike(traces.parties, traces.own);
     Joiner(traces, matching, calibration, sites, diagnosis).run(result);
     return result;

@@ -18,7 +18,7 @@ struct Like {
 bool runs_alike(const Party& first, const Party& other, Int shift) {
   const Int from = std::max<Int>(0, -shift);
   const Int to = std::min(std::ssize(first.kinds), std::ssize(other.kinds) - shift);
-  return 2 * (to - from) > std::max(std::ssize(first.kinds), std::ssize(other.kinds)) &&
+  return 2 * (to - from) > std::min(std::ssize(first.kinds), std::ssize(other.kinds)) &&
          std::equal(first.kinds.begin() + from, first.kinds.begin() + to,
                     other.kinds.begin() + from + shift);
 }
@@ -97,6 +97,14 @@ class Comparison {
     for (const std::vector<Ns>& lengths : lengths_)
       sum += std::ranges::max(lengths) - median(lengths);
     return count() > 0 ? scaled(sum, 1 / steps_) : 0;
+  }
+  // A few slow steps in a long run are no pattern.
+  bool is_often_uneven(Ns margin, Int fewest_steps) const {
+    Int uneven = 0;
+    for (Int step = 0; step < count(); ++step)
+      uneven += std::ranges::max(lengths_[step]) - usual_[step] > margin ? 1 : 0;
+    constexpr Int kOneIn = 5;
+    return uneven >= fewest_steps && uneven * kOneIn >= count();
   }
   Int count() const { return std::ssize(cuts_) - 1; }
 
@@ -186,7 +194,8 @@ Lateness find_lateness(std::span<const Party> parties, const Matching& matching,
   for (const Comparison& one : comparisons) one.add_slow(margin, calibration.fewest_steps, found);
   found.roams = found.laggards.empty();
   for (const Comparison& one : comparisons) {
-    if (found.roams && one.count() >= calibration.fewest_steps && one.spread() > 2 * margin)
+    if (found.roams && one.is_often_uneven(margin, calibration.fewest_steps) &&
+        one.spread() > 2 * margin)
       one.add_roaming(margin, found);
   }
   // One slow step of one rank is no pattern.

@@ -68,6 +68,7 @@ class Matcher {
     result_.clocks.resize(parties.size());
     for (std::uint32_t i = 0; i < parties.size(); ++i) {
       result_.firsts.push_back(result_.firsts.back() + parties[i].exchanges.size());
+      may_be_stage_.push_back(std::ranges::any_of(parties[i].lanes, &Lane::may_be_pairs));
       for (const Lane& lane : parties[i].lanes) unseated_[lane.key].seats.push_back({i, &lane});
     }
   }
@@ -164,7 +165,9 @@ class Matcher {
       if (pairs.empty()) continue;
       const Clock clock = clock_from(pairs);
       const bool timely = ran_together(pairs, given);
-      if (!timely && (aligned_[own.party] || !ran_together(pairs, clock))) continue;
+      if (!timely &&
+          (aligned_[own.party] || may_be_stage_[own.party] || !ran_together(pairs, clock)))
+        continue;
       const Ns error = clock.error + calibration_.clock_slack;
       if (best && 2 * error >= least && !(timely && !best_is_timely && error <= 2 * least))
         continue;
@@ -203,7 +206,10 @@ class Matcher {
     for (Seat seat : std::exchange(others.seats, {}))
       (take_seat(known, seat) ? seated : others.seats).push_back(seat);
     if (known.lane->members > std::ssize(seated)) result_.partial = true;
-    if (seated.size() < 2) return;
+    // Only an all-to-all of the whole job can be told from the sends of a pipeline.
+    if (seated.size() <
+        (known.lane->may_be_pairs() ? std::max<std::size_t>(2, parties_.size()) : 2))
+      return;
     if (!known.lane->key.named) result_.by_order = true;
     add_meetings(seated);
   }
@@ -271,6 +277,9 @@ class Matcher {
   std::span<const Party> parties_;
   const Calibration& calibration_;
   std::vector<bool> aligned_;
+  // The stages of a pipeline do alike things at different times, which would pass for a clock's
+  // error.
+  std::vector<bool> may_be_stage_;
   std::map<Lane::Key, Unseated> unseated_;
   std::array<std::deque<Seat>, 2> queues_;
   Matching result_;

@@ -35,6 +35,10 @@ struct Lane {
   std::vector<Int> numbers{};  // theirs in the series; empty if the trace has none
 
   bool is_pair() const { return key.from >= 0; }
+  // Its kernel serves sends, receives and all-to-alls alike, and nothing says which.
+  bool may_be_pairs() const {
+    return !key.named && key.group % std::ssize(spellings(CollectiveKind{})) == 0;
+  }
 };
 
 // A replay of the party, boiled down. An exchange starts at the latest of a few times, each a fixed

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <map>
 #include <optional>
+#include <ranges>
 #include <string>
 #include <vector>
 
@@ -51,11 +52,11 @@ class FrameTree {
   }
 
   MaybeInt add(MaybeInt caller, const NativeSample& sample) {
-    for (auto frame = sample.frames.rbegin(); frame != sample.frames.rend(); ++frame) {
+    for (const auto& frame : std::views::reverse(sample.frames)) {
       const auto make = [&] {
-        return SampleFrame{{.module = frame->module, .address = frame->address}, {}, {}};
+        return SampleFrame{{.module = frame.module, .address = frame.address}, {}, {}};
       };
-      if (!descend(caller, frame->module, frame->address, make)) break;
+      if (!descend(caller, frame.module, frame.address, make)) break;
     }
     return caller;
   }

@@ -47,6 +47,7 @@ struct Violation {
   std::string message;
   std::optional<Site> site{};
   std::optional<Conflict> race{};
+  bool of_steps = false;  // it is about gains in the main loop of a rank, which are a job's to say
   std::vector<std::string> traces{};  // that have it; the message is about the first
 };
 

@@ -76,7 +76,7 @@ Forecast largest_gain(const Report& report, const std::vector<const Finding*>& f
   std::set<PhaseId> scopes;
   std::vector<const Finding*> own;
   for (const Finding* finding : findings) {
-    if (finding->of_job) {
+    if (finding->of_job || !finding->fix) {
       offer(finding->alone);
     } else {
       own.push_back(finding);
@@ -145,27 +145,35 @@ std::vector<Violation> find_violations(const Report& report, Criteria criteria, 
   if (criteria.fail_on.empty() && !criteria.max_gain && !criteria.min_overlap)
     criteria.max_gain = 100 * report.request.calibration.worth_fixing;
 
+  const auto in_steps = [&](PhaseId phase) {
+    return report.communication && phase == diagnosis.loops.main;
+  };
   std::vector<const Finding*> counted;
   std::vector<Violation> candidates;
   std::string_view cause_of_lateness;
   for (const Finding& finding : diagnosis.findings) {
     const std::optional<Site> site = unintended_site(report, finding, ignored);
-    if (!site || !(finding.fix || finding.of_job) ||
-        !(criteria.paid_once || finding.sets_verdict()))
-      continue;
+    const bool is_here = finding.fix || finding.of_job || finding.elsewhere == report.file;
+    if (!site || !is_here || (finding.is_set_up && !criteria.paid_once)) continue;
     counted.push_back(&finding);
     if (finding.cause == kLateRank) cause_of_lateness = finding.own_cause;
     candidates.push_back(
         {std::string(finding.cause),
          remark_text(finding.advice.headline) + "; fixing it saves " + saving_text(report, finding),
-         site == Site() ? std::nullopt : site});
+         site == Site() ? std::nullopt : site,
+         {},
+         in_steps(finding.phase) && !finding.paid_once});
   }
   const Forecast worst =
       criteria.max_gain ? largest_gain(report, counted, criteria.paid_once) : Forecast();
   if (criteria.max_gain && 100 * worst.most_share() > *criteria.max_gain) {
-    violations.push_back({"max-gain", fmt::format("fixes could save {}, and {}% is allowed",
-                                                  percent_text(worst.gain.most(), worst.length),
-                                                  *criteria.max_gain)});
+    violations.push_back(
+        {"max-gain",
+         fmt::format("fixes could save {}, and {}% is allowed",
+                     percent_text(worst.gain.most(), worst.length), *criteria.max_gain),
+         {},
+         {},
+         in_steps(diagnosis.scope) && !criteria.paid_once});
   } else {
     std::erase_if(candidates, [&](const Violation& violation) {
       return !forbids(violation.rule) &&

@@ -57,8 +57,10 @@ void add_others(std::vector<Digest>& digests, Report& report) {
   report.communication =
       join_ranks({report.job, parties, findings, own, !report.membership.missing_text().empty()},
                  calibration, report.trace.sites, diagnosis);
-  report.serialized =
-      report.is_joined() ? diagnosis.serialized : std::ranges::any_of(digests, &Digest::serialized);
+  report.serialized = (report.is_joined() && diagnosis.serialized) ||
+                      std::ranges::any_of(digests, [&](const Digest& one) {
+                        return one.serialized && (!report.is_joined() || one.parties.empty());
+                      });
   std::ranges::stable_sort(diagnosis.doubts, std::greater(), &Doubt::leaves);
   add_sharing(report.job, calibration, diagnosis);
 }

@@ -153,7 +153,8 @@ def test_kineto_s_operators_give_advice_in_pytorch_s_terms():
 
 def test_a_gradient_gets_the_lines_of_its_operation_and_of_backward():
     events = kineto.synced_kernels() + [
-        kineto.event("cpu_op", "MulBackward0", 0, 3100, **{"Sequence number": 5, "Fwd thread id": 1})]
+        kineto.event("cpu_op", "MulBackward0", 0, 3100,
+                     **{"Sequence number": 5, "Fwd thread id": 1})]
     events += [{**event, "tid": 2} for event in [
         kineto.event("python_function", "model.py(8): forward", -200, 100),
         kineto.event("cpu_op", "aten::mul", -190, 50, **{"Sequence number": 5, "Fwd thread id": 0}),
@@ -221,7 +222,8 @@ def test_an_export_s_native_stacks_and_os_calls():
     found = export_with_host_tables("CUDA_CALLCHAINS", "OSRT_API", "OSRT_CALLCHAINS",
                                     "COMPOSITE_EVENTS", "SAMPLING_CALLCHAINS")
     assert {state: (one["sites"][0]["function"], one["host"][0]["function"])
-            for state, one in found.items()} == {"io": ("main", "read"), "running": ("main", "parse")}
+            for state, one in found.items()} == {"io": ("main", "read"),
+                                                 "running": ("main", "parse")}
     assert found["io"]["speedup"] == pytest.approx(11.1 / 6.1, rel=0.03)
 
 

@@ -69,7 +69,8 @@ def test_a_folder_with_nothing_to_read():
 
 def test_check_lists_once_what_several_ranks_have():
     files = [write_rank(rank, rank % 2 == 1) for rank in range(4)]
-    (violation,) = json.loads(check("--fail-on", "host-sync", *files, status=1).stdout)["violations"]
+    done = check("--fail-on", "host-sync", *files, status=1)
+    (violation,) = json.loads(done.stdout)["violations"]
     assert violation["traces"] == [files[1], files[3]]
     assert "2 of 4 traces, first in job/rank1.json" in streamcheck("check", "job", status=1).stdout
 

@@ -126,6 +126,57 @@ def test_a_missing_rank_is_a_doubt():
     os.remove("job/1.sqlite")
     result = report(JOB)
     assert late_ranks(result) == [] and "counts as transfer" in " ".join(result["doubts"])
+    for traces in JOB, "job/0.sqlite":
+        streamcheck("check", "--fail-on=late-rank", traces, status=2)
+
+
+def slow(rank, step):
+    return 3 if rank == 1 else 1
+
+
+@pytest.mark.parametrize("job", [
+    Job(first_step=lambda rank: 10, slowness=slow), Job(first_step=lambda rank: 11, slowness=slow),
+    Job(buckets=4, first_step=lambda rank: 10, slowness=slow),
+    Job(steps=40, first_step=lambda rank: 32 * (rank == 3),
+        slowness=lambda rank, step: slow(rank, step) if step < 30 else 1),
+    Job(replicas=2, stages=4, named=False, pause=lambda rank, step: 15 * MS * (rank == 1))],
+    ids=["two-steps", "one-step", "an-inner-loop", "few-common-steps", "unnamed-pipeline"])
+def test_a_late_rank_that_cannot_be_priced_lets_no_check_pass(job):
+    job.run().write(JOB)
+    assert streamcheck("check", JOB, status=None).returncode in (1, 2)
+    result = report(JOB)
+    assert late_ranks(result) == [1] or result["confidence"] != "good"
+
+
+def test_a_late_rank_whose_trace_is_short():
+    result, _ = report_on(Job(steps=30, first_step=lambda rank: 16 * (rank == 1)), slowness=slow)
+    assert late_ranks(result) == [1]
+
+
+def test_the_stages_of_a_pipeline_without_communicators_do_not_pass_for_skewed_clocks():
+    result, _ = report_on(Job(replicas=2, stages=4, named=False))
+    assert result["communication"]["clock_offset_ns"] < 50_000 and late_ranks(result) == []
+    assert "cannot be told apart" in " ".join(result["doubts"])
+
+
+def test_two_slow_steps_are_no_pattern():
+    hiccups = (1, 5), (2, 15)
+    result, _ = report_on(Job(steps=30), pause=lambda *when: 20 * MS * (when in hiccups))
+    assert late_ranks(result) == []
+
+
+def test_a_rank_that_is_given_twice():
+    report_on(SKEWED)
+    assert "several traces of rank 2" in report(JOB, "job/2.sqlite")["doubts"][0]
+    shutil.copytree(JOB, "other")
+    assert "several traces" in streamcheck("summarize", JOB, "other", "-o", "all", status=2).stderr
+
+
+def test_a_process_beside_the_job_is_checked_by_itself():
+    report_on(SKEWED)
+    fixture("format-1/host_sync").rename("job/beside.sqlite")
+    assert report(JOB)["verdict"] == "serialized"
+    assert "host-sync" in streamcheck("check", "--fail-on=host-sync", JOB, status=1).stdout
 
 
 def test_check_blames_the_late_rank_and_not_those_that_wait():
@@ -193,10 +244,18 @@ def hang(*stuck_in):
 
 def test_a_hang_names_who_entered_and_who_did_not():
     found, text = hang(("all-reduce", 8), None, ("all-reduce", 8), ("all-reduce", 8))
-    assert [[one["rank"] for one in found[key]] for key in ("entered", "absent")] == [[0, 2, 3], [1]]
+    assert [[one["rank"] for one in found[key]] for key in ("entered", "absent")] == [
+        [0, 2, 3], [1]]
     assert "all-reduce number 13 of 8 B" in text and "ranks 0, 2, 3 had entered it" in text
     streamcheck("summarize", JOB, "-o", "small")
     assert report("small")["unfinished_collectives"] == [found]
+
+
+def test_a_call_that_launched_nothing_is_no_hang_in_a_run_that_ended():
+    path = Job(replicas=1).run().write(JOB)[0]
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute("INSERT INTO collectives VALUES (0, 1, 1000000000, 'reduce', 8, NULL, NULL, 0)")
+    assert report(JOB)["unfinished_collectives"] == []
 
 
 def test_a_hang_of_calls_that_do_not_match():

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from harness import TESTS, finding, marked, needs, place, record, report
+from harness import TESTS, marked, needs, place, record, report
 
 pytestmark = pytest.mark.gpu
 SOURCE = TESTS / "gpu/torch_chores.py"
@@ -17,7 +17,8 @@ SOURCE = TESTS / "gpu/torch_chores.py"
     ("compile", "compile", "recompiles")])
 def test_a_chore_has_its_line_and_its_fix(name, mark, words):
     record(sys.executable, SOURCE, name)
-    found = finding(report(), "host-work")
+    # What makes the program compile again can cost more than the compiling.
+    (found,) = [one for one in report()["findings"] if one["cause"] == "host-work"
+                and not one["paid_once"] and words in one["evidence"] + one["fix"]]
     assert place(found["sites"][0]) == marked(SOURCE, mark)
-    assert words in found["evidence"] + found["fix"]
     assert ("decode_jpeg" in found["headline"]) == (mark == "loader")

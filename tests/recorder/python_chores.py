@@ -1,4 +1,4 @@
-"""`python_chores.py NAME [SECONDS]` keeps the GPU waiting in one way, and launches through ctypes."""
+"""`python_chores.py NAME [SECONDS]` keeps the GPU waiting in one way. It calls through ctypes."""
 
 import ctypes
 import gc

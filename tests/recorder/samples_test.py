@@ -102,7 +102,8 @@ def test_the_gil_s_holder_is_named(cuda, python):
 
 
 def assert_survives(*command):
-    assert record(*command, "churns", CHURN_SECONDS, timeout=CHURN_SECONDS + 120).stdout == "sound\n"
+    done = record(*command, "churns", CHURN_SECONDS, timeout=CHURN_SECONDS + 120)
+    assert done.stdout == "sound\n"
     assert_whole()
     assert query("SELECT count(DISTINCT thread) FROM samples")[0][0] > 1
 
@@ -174,7 +175,8 @@ def test_without_reading_memory_it_says_so(stand_in, forbid):
 
 def test_the_program_sees_no_descriptor_of_the_sampler(stand_in):
     script = ("import ctypes, os, time; ctypes.CDLL('libcuda.so.1').cuInit(0); time.sleep(0.3)\n"
-              "print([os.path.realpath(f'/proc/self/fd/{n}') for n in os.listdir('/proc/self/fd')])")
+              "print([os.path.realpath(f'/proc/self/fd/{n}')"
+              " for n in os.listdir('/proc/self/fd')])")
     assert "schedstat" not in record(sys.executable, "-c", script).stdout
     assert count("samples") > 0
 

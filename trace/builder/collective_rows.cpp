@@ -97,7 +97,9 @@ class Group {
       calls = {all};
     }
     for (Collective& call : calls) {
-      call.pending = launch == nullptr || launch->pending;
+      const Process& process = trace.processes[call.process];
+      const bool was_cut = process.truncated || !process.setting(kCaptureEnd).empty();
+      call.pending = launch != nullptr ? launch->pending : was_cut;
       if (launch != nullptr) {
         call.op = launch->op;
         call.site = trace.site_of(trace.calls[launch->call]);
@@ -160,7 +162,10 @@ void CollectiveRows::finish(Trace& trace, const Links& links, const Topology::Fi
       const ProcessId process = trace.threads[next->second].process;
       const auto& known = trace.processes[process].communicators;
       const auto own = known.find(next->first.communicator.value_or(0));
-      if (own != known.end() && own->second.ranks == 1) continue;
+      // These launch nothing.
+      if ((own != known.end() && own->second.ranks == 1) ||
+          (next->first.bytes == 0 && !next->first.peer))
+        continue;
       groups[next->second].add(collective_of(next->first, process), trace);
       last_caller[process] = next->second;
     }

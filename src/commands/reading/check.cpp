@@ -44,8 +44,9 @@ struct Verdicts {
     } catch (const Error& error) {
       if (!undecided) undecided = Error(lead + error.what(), error.hint());
       const std::vector<Doubt>& doubts = report.diagnosis->doubts;
-      if (!doubts.empty() && doubts[0].of_lone_rank &&
-          std::string_view(error.what()).ends_with(doubts[0].text)) {
+      const std::string_view why = error.what();
+      if (why.starts_with(kLateRank) ||
+          (!doubts.empty() && doubts[0].of_lone_rank && why.ends_with(doubts[0].text))) {
         lone_doubts.insert(lead + error.what());
       } else if (!undecided_anyway) {
         undecided_anyway = Error(lead + error.what(), error.hint());
@@ -61,27 +62,21 @@ struct Verdicts {
     for (const NotChecked& skipped : report.diagnosis->not_checked) {
       const std::string text = fmt::format("not checked: {}: {}", skipped.cause, skipped.reason);
       if (std::ranges::count(warnings, text) == 0) warnings.push_back(text);
+      if (skipped.cause == kLateRank) lone_doubts.insert(text);
     }
   }
 
   // What a rank would gain by itself means nothing where it waits for others, so the job's findings
   // take the place of each trace's.
   void add_job(const Report& job, Criteria criteria, IgnoreFile& ignored) {
-    const std::vector<std::string_view> causes = cause_names();
-    const auto is_cause = [&](std::string_view rule) {
-      return std::ranges::count(causes, rule) > 0;
-    };
-    const auto is_priced = [&](const Violation& one) {
-      return is_cause(one.rule) || one.rule == "max-gain";
-    };
-    std::erase_if(violations, is_priced);
+    std::erase_if(violations, [](const Violation& one) { return one.of_steps; });
     std::erase_if(warnings, [&](const std::string& text) { return lone_doubts.contains(text); });
     undecided = undecided_anyway;
     std::vector<std::string> ignored_warnings;
     try {
       for (Violation& found :
            find_violations(job, std::move(criteria), ignored, ignored_warnings)) {
-        if (is_priced(found)) merge(std::move(found), job.file);
+        if (found.of_steps) merge(std::move(found), job.file);
       }
     } catch (const Error& error) {
       if (!undecided) undecided = error;

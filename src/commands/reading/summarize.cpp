@@ -1,5 +1,7 @@
 #include <unistd.h>
 
+#include <set>
+
 #include "src/commands/commands.h"
 #include "src/commands/files.h"
 #include "src/report/json/json.h"
@@ -38,12 +40,18 @@ int summarize_command(const SummarizeOptions& options) {
   const fs::path output = expand_output_pattern(options.output);
   const bool is_file = output.extension() == kSummaryExtension;
   const std::vector<fs::path> traces = choose_traces(names);
-  if (is_file && traces.size() > 1)
-    throw Error("-o names one file for several traces", "name a folder");
+  const auto target_of = [&](const fs::path& trace) {
+    return is_file ? output : summary_name(output.empty() ? trace : output / trace.filename());
+  };
+  std::set<fs::path> targets;
+  for (const fs::path& trace : traces) {
+    if (!targets.insert(target_of(trace)).second)
+      throw Error("several traces would be summarized in " + target_of(trace).string(),
+                  "give them different names or folders");
+  }
   std::optional<Error> failure;
   for (const fs::path& trace : traces) {
-    fs::path target =
-        is_file ? output : summary_name(output.empty() ? trace : output / trace.filename());
+    const fs::path target = target_of(trace);
     std::error_code error;
     if (target.has_parent_path()) fs::create_directories(target.parent_path(), error);
     try {

@@ -149,6 +149,12 @@ void add_job(const Report& report, Json& json) {
                             use);
   });
   const Rank* slowest = &report.job.slowest();
+  if (report.communication && !report.communication->late.empty()) {
+    const LateRank& late = report.communication->late.front();
+    for (const Rank& rank : report.job.ranks) {
+      if (rank.pid == late.pid && rank.number == late.rank) slowest = &rank;
+    }
+  }
   json["processes"] = array_of(report.job.ranks, [&](const Rank& rank) {
     return concurrency_json({{"pid", rank.pid},
                              {"rank", or_null(rank.number)},

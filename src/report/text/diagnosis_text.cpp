@@ -91,7 +91,7 @@ class Writer {
         terminal_.wrap(fmt::format("{}. ", ++shown_),
                        fmt::format("{}: {}", finding.cause, remark_text(advice.headline))));
     add_sites(finding);
-    if (report_.files.size() > 1)
+    if (report_.files.size() > 1 && finding.cause != kLateRank)
       text_ += fmt::format("   seen in:  {} of {} traces\n", finding.traces, report_.files.size());
     if (const std::string when = when_text(report_, finding); !when.empty())
       text_ += terminal_.wrap("   when:     ", when);

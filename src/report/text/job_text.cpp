@@ -58,6 +58,15 @@ std::vector<Fold> fold_ranks(const Report& report, bool all) {
   return folds;
 }
 
+std::string late_text(const Communication& job) {
+  if (job.late.empty()) return "No rank is clearly late.";
+  if (job.roams) return "The late rank changes from step to step.";
+  std::vector<std::pair<MaybeInt, Int>> others;
+  for (const LateRank& one : job.late | std::views::drop(1)) others.emplace_back(one.rank, one.pid);
+  return fmt::format("Late: {}{}.", process_name(job.late[0].pid, job.late[0].rank),
+                     others.empty() ? "" : ", and then " + process_names(others));
+}
+
 std::string communication_text(const Report& report, const Terminal& terminal) {
   if (!report.is_joined()) return {};
   const Communication& job = *report.communication;
@@ -69,15 +78,9 @@ std::string communication_text(const Report& report, const Terminal& terminal) {
           "that has no compute beside it.",
           count_text(job.ranks, "rank"), duration_text(joined.transfer),
           duration_text(joined.waiting), duration_text(job.exposed))));
-  std::vector<std::pair<MaybeInt, Int>> late;
-  for (const LateRank& one : job.late) late.emplace_back(one.rank, one.pid);
   text += terminal.wrap(
       "",
-      fmt::format("{} Matched: {}{}.{}",
-                  late.empty() ? "No rank is clearly late."
-                  : job.roams  ? "The late rank changes from step to step."
-                               : "Late: " + process_names(late) + ".",
-                  count_text(joined.matched, "collective"),
+      fmt::format("{} Matched: {}{}.{}", late_text(job), count_text(joined.matched, "collective"),
                   joined.by_order ? ", by their order, since the traces name no communicator" : "",
                   joined.clock_offset + joined.clock_error == 0
                       ? ""
@@ -177,18 +180,20 @@ std::string ranks_text(const Report& report, const Terminal& terminal, bool all)
                         talks ? percent_text(rank->hidden, rank->communication) : "-");
   }
   text += left_out(folds, rows.size());
+  if (report.is_joined()) {
+    const std::string about = fmt::format(
+        "What follows is about {}, with the gains of the whole job.", name(job.slowest()));
+    return text + terminal.wrap("", about) + '\n';
+  }
   const bool talks =
       std::ranges::any_of(job.ranks, [](const Rank& rank) { return rank.communication > 0; });
+  const bool is_one = report.files.size() > 1 || !report.other_models.empty();
   return text +
-         terminal.wrap(
-             "", fmt::format("The slowest is {}: {}{}, against {} for the fastest.{}",
-                             name(job.slowest()), duration_text(job.slowest().own_time()),
-                             talks ? " apart from waiting for communication" : "",
-                             duration_text(fastest),
-                             report.files.size() == 1 && report.other_models.empty() ? ""
-                             : report.is_joined()
-                                 ? " What follows is about it, with the gains of the whole job."
-                                 : " What follows is about its trace.")) +
+         terminal.wrap("", fmt::format("The slowest is {}: {}{}, against {} for the fastest.{}",
+                                       name(job.slowest()), duration_text(job.slowest().own_time()),
+                                       talks ? " apart from waiting for communication" : "",
+                                       duration_text(fastest),
+                                       is_one ? " What follows is about its trace." : "")) +
          '\n';
 }
 
