@@ -58,6 +58,20 @@ function(streamcheck_library name)
   add_library(${name} STATIC ${sources})
 endfunction()
 
+# A library that is loaded into the user's program, and exports what exports.map lists. The program
+# may bring its own SQLite and C++ runtime, so ours are linked in and hidden. The library owns exit
+# handlers, so it must never be unloaded.
+function(streamcheck_guest_library name)
+  target_link_options(${name} PRIVATE
+    "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map"
+    LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:--as-needed LINKER:-z,nodelete)
+  if(NOT STREAMCHECK_SANITIZE)
+    target_link_options(${name} PRIVATE -static-libstdc++ -static-libgcc LINKER:-z,defs)
+  endif()
+  set_target_properties(${name} PROPERTIES INSTALL_RPATH "$ORIGIN/streamcheck")
+  install(TARGETS ${name} LIBRARY DESTINATION lib)
+endfunction()
+
 add_subdirectory(base)
 add_subdirectory(frameworks)
 add_subdirectory(trace)
@@ -66,6 +80,7 @@ add_subdirectory(analyzer)
 add_subdirectory(src)
 if(TARGET cupti_headers)
   add_subdirectory(injection)
+  add_subdirectory(intervene)
 endif()
 if(CMAKE_CUDA_COMPILER)
   add_subdirectory(examples)

@@ -18,6 +18,11 @@ inline Ns wall_clock() {
   return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
 }
 
+// For lengths of time. It is the same in all processes of a machine.
+inline Ns steady_clock() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
 // Empty if it is not set.
 inline std::string_view environment_variable(const char* name) {
   const char* value = std::getenv(name);

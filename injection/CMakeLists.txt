@@ -1,14 +1,11 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-add_library(streamcheck_injection MODULE ${sources})
-target_link_libraries(streamcheck_injection PRIVATE streamcheck_trace streamcheck_protocol cupti_headers)
+# The library that applies fixes reads stacks in the same way.
+set(walking stacks/native_stack.cpp stacks/python_stack.cpp)
+add_library(streamcheck_stacks STATIC ${walking})
+target_link_libraries(streamcheck_stacks PUBLIC streamcheck_base ${CMAKE_DL_LIBS})
 
-# The program may bring its own SQLite and C++ runtime, so ours are linked in and hidden. The library
-# owns threads and exit handlers, so it must never be unloaded.
-target_link_options(streamcheck_injection PRIVATE
-  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map"
-  LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:--as-needed LINKER:-z,nodelete)
-if(NOT STREAMCHECK_SANITIZE)
-  target_link_options(streamcheck_injection PRIVATE -static-libstdc++ -static-libgcc LINKER:-z,defs)
-endif()
-set_target_properties(streamcheck_injection PROPERTIES INSTALL_RPATH "$ORIGIN/streamcheck")
-install(TARGETS streamcheck_injection LIBRARY DESTINATION lib)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cpp)
+list(REMOVE_ITEM sources ${walking})
+add_library(streamcheck_injection MODULE ${sources})
+target_link_libraries(streamcheck_injection
+  PRIVATE streamcheck_stacks streamcheck_trace streamcheck_protocol cupti_headers)
+streamcheck_guest_library(streamcheck_injection)

@@ -222,7 +222,8 @@ class Layout {
   void add_call(CallId id) {
     const Call& recorded = trace_.calls[id];
     LabelId& label = labels_[std::uint64_t{recorded.stack.value} << 32 | recorded.name.value];
-    if (!label) label = program_.labels.add({recorded.name, trace_.site_of(recorded)});
+    if (!label)
+      label = program_.labels.add({recorded.name, trace_.site_of(recorded), recorded.stack});
     HostCall call =
         host_call_of(recorded, label, issues_work_[recorded.thread], window_, program_.calibration);
     if (recorded.record) call.other = id_of_[recorded.record];

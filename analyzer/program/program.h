@@ -86,6 +86,7 @@ enum class Wait : std::uint8_t {
 struct Label {
   NameId name{};
   SiteId site{};
+  StackId stack{};
 };
 
 // Time around a call that is not the program's own. Few calls have any.

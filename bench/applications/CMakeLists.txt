@@ -1,6 +1,6 @@
 set(folder ${folder}/applications)
 streamcheck_ship(${folder} tests catalog.py expected.json results.py turns.py)
-foreach(script run.py score.py)
+foreach(script interventions.py run.py score.py)
   configure_file(${script} "${PROJECT_BINARY_DIR}/${folder}/${script}" COPYONLY)
   install(PROGRAMS ${script} DESTINATION ${folder} COMPONENT tests)
 endforeach()

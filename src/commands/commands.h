@@ -9,6 +9,7 @@
 #include "analyzer/window/window.h"
 #include "protocol/output_name.h"
 #include "src/check/check.h"
+#include "src/trial/trial.h"
 
 namespace streamcheck {
 
@@ -45,12 +46,16 @@ struct EnvOptions {
 };
 int env_command(const EnvOptions& options);
 
-struct TryOptions {
-  std::vector<std::string> command{};
-  int runs = 5;
-  WindowRequest window{};
+struct TryOptions : TrialRequest {
+  std::string format = "text";
+  std::string save{};
 };
 int try_command(const TryOptions& options);
+
+struct ApplyOptions {
+  std::vector<std::string> command{};  // the file of fixes comes first
+};
+int apply_command(const ApplyOptions& options);
 
 // What the commands that read traces share.
 struct ReadOptions {

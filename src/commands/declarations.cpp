@@ -73,18 +73,6 @@ CLI::App* add_env(CLI::App& app, EnvOptions& options) {
   return env;
 }
 
-CLI::App* add_try(CLI::App& app, TryOptions& options) {
-  CLI::App* trial = app.add_subcommand(
-      "try", "Measure the fixes that need no rebuild, by running the program several times.");
-  trial->add_option("--runs", options.runs, "How often to run each variant")
-      ->check(CLI::Range(2, 1000))
-      ->capture_default_str();
-  add_window(*trial, options.window);
-  trial->add_option("command", options.command, "The program and its arguments")->type_name("");
-  trial->footer("Example:\n  streamcheck try -- ./myapp --size 4096");
-  return trial;
-}
-
 CLI::App* add_run(CLI::App& app, RunOptions& options) {
   CLI::App* run = app.add_subcommand(
       "run", "Record a program. Its input, output and exit status pass through.");
@@ -228,6 +216,38 @@ CLI::App* add_check(CLI::App& app, CheckOptions& options) {
   return check;
 }
 
+CLI::App* add_try(CLI::App& app, TryOptions& options) {
+  CLI::App* trial = app.add_subcommand(
+      "try", "Apply fixes to the unchanged program, time them, and check its results.");
+  trial->add_option("--runs", options.runs, "How often to time each variant")
+      ->check(CLI::Range(2, 1000))
+      ->capture_default_str();
+  add_window(*trial, options.window);
+  trial
+      ->add_option("--verify", options.verify,
+                   "A shell command that reads a run's output, and exits with 0 if it is right")
+      ->type_name("COMMAND");
+  add_text(*trial, "--force", "CAUSE", "Try this cause's fix even if its order is needed",
+           [&](const std::string& cause) { options.forced.push_back(cause); })
+      ->trigger_on_parse();
+  trial->add_flag("--data", options.data, "Record as `run --data` does, to know more orders");
+  add_seconds(*trial, "--timeout", "End a run after this long", options.timeout);
+  trial->add_option("--save", options.save, "Where to write the verified fixes")->type_name("FILE");
+  add_format(*trial, options.format, {"text", "json"});
+  trial->add_option("command", options.command, "The program and its arguments")->type_name("");
+  trial->footer("Example:\n  streamcheck try -- ./myapp --size 4096");
+  return trial;
+}
+
+CLI::App* add_apply(CLI::App& app, ApplyOptions& options) {
+  CLI::App* apply =
+      app.add_subcommand("apply", "Run a program with the fixes that `try` verified for it.");
+  apply->add_option("command", options.command, "The file of fixes, and then the program")
+      ->type_name("");
+  apply->footer("Example:\n  streamcheck apply streamcheck-fixes-1.json -- ./myapp --size 4096");
+  return apply;
+}
+
 CLI::App* add_explain(CLI::App& app, std::string& cause) {
   CLI::App* explain = app.add_subcommand("explain", "Describe a cause, or list them all.");
   explain->add_option("cause", cause, "A cause or a limit")->type_name("NAME");
@@ -270,6 +290,7 @@ std::vector<Command> declare_commands(CLI::App& app) {
       declare(app, add_attach, attach_command),
       declare(app, add_env, env_command),
       declare(app, add_try, try_command),
+      declare(app, add_apply, apply_command),
       declare(app, add_report, report_command),
       declare(app, add_summarize, summarize_command),
       declare(app, add_why, why_command),

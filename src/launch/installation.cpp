@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "base/error.h"
+#include "base/system.h"
 #include "protocol/control.h"
 
 namespace streamcheck {
@@ -15,14 +16,22 @@ std::filesystem::path installation_root() {
   return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();
 }
 
-std::filesystem::path recorder_library() {
-  std::filesystem::path library = installation_root() / "lib/libstreamcheck_injection.so";
+namespace {
+
+std::filesystem::path own_library(std::string_view file, std::string_view what) {
+  std::filesystem::path library = installation_root() / "lib" / file;
   if (!exists(library)) {
-    throw Error("this streamcheck has no recorder: " + library.string() + " is missing",
+    throw Error(fmt::format("this streamcheck has no {}: {} is missing", what, library.string()),
                 "it is built only where CMake finds a CUDA toolkit with CUPTI; set CUDACXX to your "
                 "nvcc and build again");
   }
   return library;
+}
+
+}  // namespace
+
+std::filesystem::path recorder_library() {
+  return own_library("libstreamcheck_injection.so", "recorder");
 }
 
 std::map<std::string, std::string> recording_variables(const std::string& output_pattern) {
@@ -35,7 +44,23 @@ std::map<std::string, std::string> recording_variables(const std::string& output
 std::map<std::string, std::string> armed_variables() {
   auto variables = recording_variables("");
   variables.erase("STREAMCHECK_OUTPUT");
-  variables[kArmedVariable] = "1";
+  variables.emplace(kArmedVariable, "1");
+  return variables;
+}
+
+std::map<std::string, std::string> plan_variables(const Plan& plan) {
+  std::map<std::string, std::string> variables = plan.settings;
+  const std::filesystem::path library = own_library(kInterveneLibrary, "library for fixes");
+  const auto add_to_list = [&](const char* name, const std::string& item) {
+    const std::string_view others = environment_variable(name);
+    variables[name] = fmt::format("{}{}{}", item, others.empty() ? "" : ":", others);
+  };
+  // The loader parts LD_PRELOAD at spaces too. Ours comes first, so that it sees each `free` before
+  // a preloaded allocator does.
+  const bool has_space = library.string().find(' ') != std::string::npos;
+  add_to_list("LD_PRELOAD", has_space ? library.filename() : library);
+  if (has_space) add_to_list("LD_LIBRARY_PATH", library.parent_path());
+  variables[kPlanVariable] = plan_text(plan);
   return variables;
 }
 

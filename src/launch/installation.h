@@ -7,6 +7,8 @@
 #include <map>
 #include <string>
 
+#include "protocol/plan.h"
+
 namespace streamcheck {
 
 // The folder above the one that this program is in. The build and an installed copy are laid out
@@ -20,6 +22,9 @@ std::filesystem::path recorder_library();
 std::map<std::string, std::string> recording_variables(const std::string& output_pattern);
 // The same, for a recorder that sleeps until `attach` wakes it.
 std::map<std::string, std::string> armed_variables();
+
+// What makes a program follow this plan. Throws if this streamcheck lacks the library for that.
+std::map<std::string, std::string> plan_variables(const Plan& plan);
 
 // Why the NVIDIA driver's library cannot be loaded; empty if it can.
 std::string driver_problem();

@@ -1,6 +1,8 @@
 #include "src/launch/process.h"
 
 #include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -9,7 +11,10 @@
 #include <cerrno>
 #include <cstdlib>
 #include <fstream>
+#include <sstream>
 #include <system_error>
+
+#include "base/system.h"
 
 namespace streamcheck {
 namespace {
@@ -62,9 +67,9 @@ Supervisor::~Supervisor() {
   sigprocmask(SIG_SETMASK, &mask_before_, nullptr);
 }
 
-int Supervisor::run(const std::vector<std::string>& command,
-                    const std::map<std::string, std::string>& variables,
-                    const std::string& output) const {
+pid_t Supervisor::start(const std::vector<std::string>& command,
+                        const std::map<std::string, std::string>& variables,
+                        const std::string& input, const std::string& output) const {
   // The child writes errno here if exec fails; a successful exec closes it.
   std::array<int, 2> failure{};
   if (pipe2(failure.data(), O_CLOEXEC) != 0) throw CannotExecute(command.front(), errno);
@@ -72,7 +77,11 @@ int Supervisor::run(const std::vector<std::string>& command,
   if (program == 0) {
     sigaction(SIGCHLD, &on_child_before_, nullptr);
     sigprocmask(SIG_SETMASK, &mask_before_, nullptr);
-
+    if (!input.empty()) {
+      setpgid(0, 0);
+      prctl(PR_SET_PDEATHSIG, SIGKILL);
+      dup2(open(input.c_str(), O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    }
     if (!output.empty()) {
       const int file =
           open(output.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, S_IRUSR | S_IWUSR);
@@ -87,17 +96,60 @@ int Supervisor::run(const std::vector<std::string>& command,
   close(failure[1]);
   const bool failed = program < 0 || read(failure[0], &error, sizeof error) == sizeof error;
   close(failure[0]);
+  if (!failed) return program;
+  if (program > 0) waitpid(program, nullptr, 0);
+  throw CannotExecute(command.front(), error);
+}
 
+int Supervisor::run(const std::vector<std::string>& command,
+                    const std::map<std::string, std::string>& variables,
+                    const std::string& output) const {
+  const pid_t program = start(command, variables, {}, output);
   int status = 0;
-  while (program > 0 && waitpid(program, &status, WNOHANG) == 0) {
+  while (waitpid(program, &status, WNOHANG) == 0) {
     siginfo_t signal{};
     if (sigwaitinfo(&held_, &signal) > 0 && signal.si_signo != SIGCHLD &&
         !program_has_it(signal, program)) {
       kill(program, signal.si_signo);
     }
   }
-  if (failed) throw CannotExecute(command.front(), error);
   return status;
+}
+
+std::optional<int> Supervisor::run_unattended(const std::vector<std::string>& command,
+                                              const std::map<std::string, std::string>& variables,
+                                              const Unattended& how) const {
+  const pid_t program = start(command, variables, how.input, how.output);
+  const Ns deadline = steady_clock() + how.limit;
+  int status = 0;
+  while (waitpid(program, &status, WNOHANG) == 0) {
+    const Ns left = how.limit > 0 ? deadline - steady_clock() : kSecond;
+    const timespec patience{left / kSecond, left % kSecond};
+    const int signal = left > 0 ? sigtimedwait(&held_, nullptr, &patience) : 0;
+    if (signal < 0 || signal == SIGCHLD) continue;
+    kill(-program, SIGKILL);
+    waitpid(program, nullptr, 0);
+    if (signal == 0) return std::nullopt;
+    throw Error(fmt::format("stopped by signal {}", signal));
+  }
+  return status;
+}
+
+std::filesystem::path find_program(const std::string& word) {
+  std::vector<std::filesystem::path> candidates;
+  if (word.find('/') != std::string::npos) {
+    candidates.emplace_back(word);
+  } else {
+    std::istringstream folders{std::string(environment_variable("PATH"))};
+    for (std::string folder; std::getline(folders, folder, ':');)
+      candidates.push_back(std::filesystem::path(folder) / word);
+  }
+  std::error_code missing;
+  for (const std::filesystem::path& file : candidates) {
+    if (is_regular_file(file, missing) && access(file.c_str(), X_OK) == 0)
+      return canonical(file, missing);
+  }
+  return {};
 }
 
 std::string last_line_of(const std::string& output) {

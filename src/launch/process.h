@@ -3,11 +3,14 @@
 // Runs the user's program as if streamcheck were not there.
 
 #include <csignal>
+#include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/error.h"
+#include "base/ids.h"
 
 namespace streamcheck {
 
@@ -36,11 +39,29 @@ class Supervisor {
           const std::map<std::string, std::string>& variables,
           const std::string& output = {}) const;
 
+  // For one run of many. It has a process group of its own, all of which is killed at the limit, or
+  // when we are interrupted. Its wait status, or nothing if it reached the limit.
+  struct Unattended {
+    std::string input;
+    std::string output;
+    Ns limit = 0;  // 0 for none
+  };
+  std::optional<int> run_unattended(const std::vector<std::string>& command,
+                                    const std::map<std::string, std::string>& variables,
+                                    const Unattended& how) const;
+
  private:
+  pid_t start(const std::vector<std::string>& command,
+              const std::map<std::string, std::string>& variables, const std::string& input,
+              const std::string& output) const;
+
   sigset_t held_{};
   sigset_t mask_before_{};
   struct sigaction on_child_before_{};
 };
+
+// The file that starting this word runs, with links followed. Empty if there is none.
+std::filesystem::path find_program(const std::string& word);
 
 // Of the file that a program's output went to.
 std::string last_line_of(const std::string& output);

@@ -16,8 +16,11 @@ COMMAND = ["analyzer/calibration.h", "analyzer/window", "analyzer/program", "ana
            "analyzer/causes", "analyzer/diagnose", "analyzer/ranks", "analyzer/job", "analyzer",
            "src/terminal", "src/symbols", "src/report", "src/report/words", "src/report/text",
            "src/report/json", "src/report/html", "src/report/export", "src/check", "src/launch",
-           "src/attach", "src/commands", "src/commands/reading", "src/commands/recording", "src"]
-STAGES = SHARED + RECORDER + COMMAND
+           "src/attach", "src/trial", "src/commands", "src/commands/reading",
+           "src/commands/recording", "src"]
+# It reads stacks as the recorder does.
+INTERVENE = ["intervene/core", "intervene/checks", "intervene/fixes", "intervene"]
+STAGES = SHARED + RECORDER + INTERVENE + COMMAND
 MOST_FILES = 12
 
 
@@ -33,6 +36,8 @@ def stage_of(path):
 
 def allowed_for(stage):
     order = SHARED + (RECORDER if stage in RECORDER else COMMAND)
+    if stage in INTERVENE:
+        order = SHARED + ["injection/stacks"] + INTERVENE
     return order[:order.index(stage) + 1]
 
 

@@ -1,4 +1,4 @@
-"""Capture windows, `env` and `try`."""
+"""Capture windows and `env`."""
 
 import os
 import shlex
@@ -56,48 +56,3 @@ def test_variables_for_systemd_and_containers(stand_in):
     assert unit[0] == "[Service]" and 'Environment="STREAMCHECK_OUTPUT=/var/t-%%p.sqlite"' in unit
     flags = shlex.split(streamcheck("env", "--for", "container", "--armed").stdout)
     assert {f"{RECORDER.parent}:{RECORDER.parent}:ro", "STREAMCHECK_ARMED=1"} <= set(flags)
-
-
-def row(text, name):
-    (line,) = [line for line in text.splitlines() if line.strip().startswith(name)]
-    return line
-
-
-def test_try_measures_a_setting_and_says_what_to_keep(stand_in, monkeypatch):
-    monkeypatch.setenv("CUDA_LAUNCH_BLOCKING", "1")
-    done = streamcheck("try", "--runs", "3", "--", SCENES, "four-streams", 1)
-    assert "will run several times" in done.stderr.splitlines()[0]
-    assert "faster" in row(done.stdout, "launch-blocking")
-    assert done.stdout.endswith("Keep:\n  export CUDA_LAUNCH_BLOCKING=0\n")
-    record(SCENES, "four-streams", 1)
-    assert causes(report())[0] == "launch-blocking"
-    assert "streamcheck try" in streamcheck("report", "--why-serialized").stdout
-
-
-def test_try_calls_a_setting_that_the_program_overrides_no_change(stand_in):
-    said = streamcheck("try", "env", "CUDA_LAUNCH_BLOCKING=1", SCENES, "four-streams", 1).stdout
-    assert "no change" in row(said, "launch-blocking") and "Nothing to keep" in said
-
-
-def test_try_stops_when_the_status_changes(stand_in, monkeypatch):
-    monkeypatch.setenv("CUDA_LAUNCH_BLOCKING", "1")
-    script = '"$0" four-streams 1; echo >> runs; test $CUDA_LAUNCH_BLOCKING = 1'
-    done = streamcheck("try", "sh", "-c", script, SCENES, status=2)
-    assert "with CUDA_LAUNCH_BLOCKING=0 the program exited with 1" in words(done.stderr)
-    assert len(Path("runs").read_text()) == 3
-
-
-def test_try_with_nothing_to_try_runs_once(stand_in):
-    done = streamcheck("try", "sh", "-c", '"$0" four-streams; echo >> runs', SCENES)
-    assert "Nothing to try" in done.stdout and len(Path("runs").read_text()) == 1
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("command, names", [
-    ([PROGRAMS / "features", "--two-settings"], ["lazy-loading", "shared-connection", "all"]),
-    ([EXAMPLES / "pool_release"], ["pool-release"])], ids=["two-settings", "pool"])
-def test_try_on_a_gpu(command, names):
-    said = streamcheck("try", "--runs=3", "--range=work", *command).stdout
-    print(said)
-    assert all(row(said, name) for name in names)
-    assert "faster" in row(said, names[-1])

@@ -25,7 +25,10 @@ constexpr std::array kCalls{CALL(cuCtxSynchronize),        CALL(cuDevicePrimaryC
                             CALL(cuStreamDestroy_v2),      CALL(cuStreamWaitValue32_v2),
                             CALL(cuStreamWriteValue32_v2), CALL(cuMemsetD8Async),
                             CALL(cuMemcpyDtoHAsync_v2),    CALL(cuGraphInstantiateWithFlags),
-                            CALL(cuMemHostAlloc),          CALL(cuMemcpyHtoDAsync_v2)};
+                            CALL(cuMemHostAlloc),          CALL(cuMemcpyHtoDAsync_v2),
+                            CALL(cuMemFreeHost),           CALL(cuMemHostRegister_v2),
+                            CALL(cuMemHostUnregister),     CALL(cuEventQuery),
+                            CALL(cuEventSynchronize),      CALL(cuStreamSynchronize_ptsz)};
 #undef CALL
 
 std::atomic<CUpti_CallbackFunc> subscriber{nullptr};

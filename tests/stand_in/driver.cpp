@@ -4,71 +4,34 @@
 
 #include <cudaProfiler.h>
 #include <dlfcn.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
-#include <bit>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
-#include <cstring>
-#include <deque>
-#include <map>
 #include <mutex>
 #include <string>
 #include <string_view>
 #include <thread>
 #include <vector>
 
-#include "tests/stand_in/tracing.h"
-
-// NOLINTBEGIN(readability-identifier-naming): the names behind CUDA's handles
-struct CUstream_st {
-  std::uint32_t id = 0;
-  bool non_blocking = false;
-  stand_in::Time free_at = 0;
-};
-struct CUevent_st {
-  stand_in::Time time = 0;
-};
-struct CUfunc_st {
-  std::string name;
-  std::vector<std::size_t> parameter_sizes{};
-};
-struct CUmod_st {
-  std::string ptx;
-};
-// NOLINTEND(readability-identifier-naming)
+#include "tests/stand_in/gpu.h"
 
 namespace stand_in {
-namespace {
 
-constexpr Time kLatency = 3 * kMicrosecond;
 constexpr Time kLaunchCost = 4 * kMicrosecond;
-constexpr Time kBytesPerNanosecond = 10;
-
-struct Gpu {
-  std::mutex mutex;
-  CUstream_st legacy{.id = kNullStream};
-  std::deque<CUstream_st> streams;
-  std::deque<CUevent_st> events;
-  std::deque<CUmod_st> modules;
-  std::deque<CUfunc_st> functions;
-  std::map<const void*, std::size_t, std::greater<>> pinned;  // sizes
-  std::atomic<bool> has_context{false};
-  std::atomic<CUresult> sticky_error{CUDA_SUCCESS};
-};
 
 Gpu& gpu() {
   static auto* instance = new Gpu;
   return *instance;
 }
 
-CUstream_st& resolve(CUstream stream) { return stream != nullptr ? *stream : gpu().legacy; }
+CUstream_st& resolve(CUstream stream) {
+  // It has no streams for threads, so the program's first stands for them.
+  if (stream == CU_STREAM_PER_THREAD) return gpu().streams.front();
+  return stream != nullptr && stream != CU_STREAM_LEGACY ? *stream : gpu().legacy;
+}
 
-// When all that `stream` must wait for has ended. The caller holds the lock.
 Time drained_at(const CUstream_st& stream) {
   Time time = std::max(stream.free_at, stream.non_blocking ? 0 : gpu().legacy.free_at);
   for (const CUstream_st& other : gpu().streams) {
@@ -98,71 +61,7 @@ CUresult wait_until(Time time) {
   return gpu().sticky_error;
 }
 
-template <class Record>
-Record schedule(CUpti_ActivityKind kind, const Traced& call, CUstream handle, Time length) {
-  const std::scoped_lock lock(gpu().mutex);
-  CUstream_st& stream = resolve(handle);
-  Record record{};
-  record.kind = kind;
-  record.correlationId = call.correlation();
-  record.contextId = kContext;
-  record.streamId = record.channelID = stream.id;
-  record.start = std::max(now(), drained_at(stream)) + kLatency;
-  record.end = stream.free_at = record.start + length;
-  return record;
-}
-
-// Device memory is the host's, and changes when the work is issued.
-void* memory(CUdeviceptr address) { return std::bit_cast<void*>(address); }
-
-CUresult fill(const Traced& call, CUstream stream, CUdeviceptr to, unsigned char value,
-              std::size_t bytes) {
-  std::memset(memory(to), value, bytes);
-  auto record =
-      schedule<CUpti_ActivityMemset4>(CUPTI_ACTIVITY_KIND_MEMSET, call, stream, kMicrosecond);
-  record.bytes = bytes;
-  emit(record);
-  return CUDA_SUCCESS;
-}
-
-bool is_pinned(const void* host) {
-  const std::scoped_lock lock(gpu().mutex);
-  const auto found = gpu().pinned.lower_bound(host);
-  return found != gpu().pinned.end() &&
-         host < static_cast<const char*>(found->first) + found->second;
-}
-
-// A GPU reaches pinned pages without the process's page table, so that they do not look touched.
-void copy_unseen(void* to, const void* from, std::size_t bytes, const void* host) {
-  const auto page = static_cast<std::uintptr_t>(sysconf(_SC_PAGESIZE));
-  const std::size_t skipped = std::bit_cast<std::uintptr_t>(host) % page;
-  void* first = std::bit_cast<void*>(std::bit_cast<std::uintptr_t>(host) - skipped);
-  char* alias = static_cast<char*>(mremap(first, 0, skipped + bytes, MREMAP_MAYMOVE));
-  std::memcpy(to == host ? alias + skipped : to, to == host ? from : alias + skipped, bytes);
-  munmap(alias, skipped + bytes);
-}
-
-enum class Copy : std::uint8_t { kBlocking, kAsync };
-
-CUresult copy(Traced& call, CUstream stream, void* to, const void* from, std::size_t bytes,
-              bool upload, Copy how) {
-  const void* host = upload ? from : to;
-  const bool pinned = is_pinned(host);
-  if (pinned) {
-    copy_unseen(to, from, bytes, host);
-  } else {
-    std::memcpy(to, from, bytes);
-  }
-  auto record = schedule<CUpti_ActivityMemcpy5>(CUPTI_ACTIVITY_KIND_MEMCPY, call, stream,
-                                                kMicrosecond + bytes / kBytesPerNanosecond);
-  record.bytes = bytes;
-  record.copyKind = upload ? CUPTI_ACTIVITY_MEMCPY_KIND_HTOD : CUPTI_ACTIVITY_MEMCPY_KIND_DTOH;
-  record.srcKind = record.dstKind = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE;
-  (upload ? record.srcKind : record.dstKind) =
-      pinned ? CUPTI_ACTIVITY_MEMORY_KIND_PINNED : CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE;
-  emit(record);
-  return pinned && how == Copy::kAsync ? CUDA_SUCCESS : call.returns(wait_until(record.end));
-}
+namespace {
 
 void load_injection() {
   const char* path = std::getenv("CUDA_INJECTION64_PATH");
@@ -225,6 +124,19 @@ CUresult cuDevicePrimaryCtxReset(CUdevice /*dev*/) {
 }
 
 CUresult cuCtxSetCurrent(CUcontext /*ctx*/) { return CUDA_SUCCESS; }
+
+CUresult cuCtxGetCurrent(CUcontext* pctx) {
+  *pctx = has_context() ? reinterpret_cast<CUcontext>(&gpu()) : nullptr;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice /*dev*/, unsigned int* flags, int* active) {
+  *flags = 0;
+  *active = has_context() ? 1 : 0;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice /*dev*/) { return CUDA_SUCCESS; }
 
 CUresult cuCtxSynchronize() {
   Traced call(CUPTI_DRIVER_TRACE_CBID_cuCtxSynchronize, nullptr);
@@ -314,6 +226,39 @@ CUresult cuStreamSynchronize(CUstream hStream) {
   return call.returns(wait_until(drained_at(hStream)));
 }
 
+extern "C" CUresult cuStreamSynchronize_ptsz(CUstream hStream) {
+  const cuStreamSynchronize_ptsz_params parameters{hStream};
+  Traced call(CUPTI_DRIVER_TRACE_CBID_cuStreamSynchronize_ptsz, &parameters);
+  return call.returns(wait_until(drained_at(hStream != nullptr ? hStream : CU_STREAM_PER_THREAD)));
+}
+
+// It knows the variant for per-thread streams, and that CUDA 12 gave it another signature.
+CUresult cuGetProcAddress(const char* symbol, void** pfn, int cudaVersion, cuuint64_t flags,
+                          CUdriverProcAddressQueryResult* /*symbolStatus*/) {
+  void* self = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  // Not through a preloaded dlsym: a driver knows its own addresses.
+  const auto own = reinterpret_cast<decltype(&dlsym)>(dlsym(self, "dlsym"));
+  std::string name = symbol;
+  if (name == "cuGetProcAddress" && cudaVersion >= 12000) name += "_v2";
+  *pfn = flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM
+             ? own(self, (name + "_ptsz").c_str())
+             : nullptr;
+  if (*pfn == nullptr) *pfn = own(self, name.c_str());
+  return *pfn != nullptr ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+}
+
+#undef cuGetProcAddress
+extern "C" CUresult cuGetProcAddress(const char* symbol, void** pfn, int cudaVersion,
+                                     cuuint64_t flags) {
+  return cuGetProcAddress_v2(symbol, pfn, cudaVersion, flags, nullptr);
+}
+
+// Memory changes when work is issued, so the function can run at once.
+CUresult cuLaunchHostFunc(CUstream /*hStream*/, CUhostFn fn, void* userData) {
+  fn(userData);
+  return CUDA_SUCCESS;
+}
+
 CUresult cuStreamQuery(CUstream hStream) {
   const cuStreamQuery_params parameters{hStream};
   Traced call(CUPTI_DRIVER_TRACE_CBID_cuStreamQuery, &parameters);
@@ -332,6 +277,20 @@ CUresult cuEventRecord(CUevent hEvent, CUstream hStream) {
   const std::scoped_lock lock(gpu().mutex);
   hEvent->time = resolve(hStream).free_at = drained_at(resolve(hStream));
   return CUDA_SUCCESS;
+}
+
+CUresult cuEventDestroy(CUevent /*hEvent*/) { return CUDA_SUCCESS; }
+
+CUresult cuEventQuery(CUevent hEvent) {
+  const cuEventQuery_params parameters{hEvent};
+  Traced call(CUPTI_DRIVER_TRACE_CBID_cuEventQuery, &parameters);
+  return call.returns(hEvent->time <= now() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY);
+}
+
+CUresult cuEventSynchronize(CUevent hEvent) {
+  const cuEventSynchronize_params parameters{hEvent};
+  Traced call(CUPTI_DRIVER_TRACE_CBID_cuEventSynchronize, &parameters);
+  return call.returns(wait_until(hEvent->time));
 }
 
 CUresult cuStreamWaitEvent(CUstream hStream, CUevent hEvent, unsigned int Flags) {
@@ -370,69 +329,6 @@ CUresult cuLaunchKernel(CUfunction f, unsigned int gridDimX, unsigned int /*grid
   static const char* const blocking = std::getenv("CUDA_LAUNCH_BLOCKING");
   return blocking != nullptr && *blocking == '1' ? call.returns(wait_until(record.end))
                                                  : CUDA_SUCCESS;
-}
-
-CUresult cuMemAlloc(CUdeviceptr* dptr, std::size_t bytesize) {
-  const cuMemAlloc_v2_params parameters{dptr, bytesize};
-  *dptr = std::bit_cast<CUdeviceptr>(std::calloc(1, bytesize));
-  return Traced(CUPTI_DRIVER_TRACE_CBID_cuMemAlloc_v2, &parameters).returns(CUDA_SUCCESS);
-}
-
-CUresult cuMemFree(CUdeviceptr dptr) {
-  const cuMemFree_v2_params parameters{dptr};
-  Traced call(CUPTI_DRIVER_TRACE_CBID_cuMemFree_v2, &parameters);
-  std::free(memory(dptr));
-  return call.returns(wait_until(idle_at()));
-}
-
-// The driver's pinned memory is a shared mapping too.
-CUresult cuMemHostAlloc(void** pp, std::size_t bytesize, unsigned int Flags) {
-  const cuMemHostAlloc_params parameters{pp, bytesize, Flags};
-  const Traced call(CUPTI_DRIVER_TRACE_CBID_cuMemHostAlloc, &parameters);
-  *pp = mmap(nullptr, bytesize, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  const std::scoped_lock lock(gpu().mutex);
-  gpu().pinned[*pp] = bytesize;
-  return CUDA_SUCCESS;
-}
-
-CUresult cuMemsetD8(CUdeviceptr dstDevice, unsigned char uc, std::size_t N) {
-  const cuMemsetD8_v2_params parameters{dstDevice, uc, N};
-  return fill(Traced(CUPTI_DRIVER_TRACE_CBID_cuMemsetD8_v2, &parameters), nullptr, dstDevice, uc,
-              N);
-}
-
-CUresult cuMemsetD8Async(CUdeviceptr dstDevice, unsigned char uc, std::size_t N, CUstream hStream) {
-  const cuMemsetD8Async_params parameters{dstDevice, uc, N, hStream};
-  return fill(Traced(CUPTI_DRIVER_TRACE_CBID_cuMemsetD8Async, &parameters), hStream, dstDevice, uc,
-              N);
-}
-
-CUresult cuMemcpyHtoD(CUdeviceptr dstDevice, const void* srcHost, std::size_t ByteCount) {
-  const cuMemcpyHtoD_v2_params parameters{dstDevice, srcHost, ByteCount};
-  Traced call(CUPTI_DRIVER_TRACE_CBID_cuMemcpyHtoD_v2, &parameters);
-  return copy(call, nullptr, memory(dstDevice), srcHost, ByteCount, /*upload=*/true,
-              Copy::kBlocking);
-}
-
-CUresult cuMemcpyHtoDAsync(CUdeviceptr dstDevice, const void* srcHost, std::size_t ByteCount,
-                           CUstream hStream) {
-  const cuMemcpyHtoDAsync_v2_params parameters{dstDevice, srcHost, ByteCount, hStream};
-  Traced call(CUPTI_DRIVER_TRACE_CBID_cuMemcpyHtoDAsync_v2, &parameters);
-  return copy(call, hStream, memory(dstDevice), srcHost, ByteCount, /*upload=*/true, Copy::kAsync);
-}
-
-CUresult cuMemcpyDtoHAsync(void* dstHost, CUdeviceptr srcDevice, std::size_t ByteCount,
-                           CUstream hStream) {
-  const cuMemcpyDtoHAsync_v2_params parameters{dstHost, srcDevice, ByteCount, hStream};
-  Traced call(CUPTI_DRIVER_TRACE_CBID_cuMemcpyDtoHAsync_v2, &parameters);
-  return copy(call, hStream, dstHost, memory(srcDevice), ByteCount, /*upload=*/false, Copy::kAsync);
-}
-
-CUresult cuMemcpyDtoH(void* dstHost, CUdeviceptr srcDevice, std::size_t ByteCount) {
-  const cuMemcpyDtoH_v2_params parameters{dstHost, srcDevice, ByteCount};
-  Traced call(CUPTI_DRIVER_TRACE_CBID_cuMemcpyDtoH_v2, &parameters);
-  return copy(call, nullptr, dstHost, memory(srcDevice), ByteCount, /*upload=*/false,
-              Copy::kBlocking);
 }
 
 // NOLINTEND(readability-identifier-naming)

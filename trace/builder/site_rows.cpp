@@ -100,6 +100,14 @@ void SiteRows::add_sites(Trace& trace, const std::map<Key, StackId>& used,
   for (const StackId id : in_order) {
     if (sites[id]) trace.stack_sites[id] = intern(trace, *sites[id]);
   }
+  if (!stacks_.has_module(kInterveneLibrary)) return;
+  for (const Key& key : stacks_.stacks()) {
+    const auto id = used.find(key);
+    if (id == used.end() || !sites[id->second]) continue;
+    Anchor anchor =
+        find_anchor(stacks_.frames(key), kernels, !sites[id->second]->caller.file.empty());
+    if (!anchor.file.empty()) trace.anchors[id->second] = std::move(anchor);
+  }
 }
 
 PlaceId SiteRows::place_of(Trace& trace, const Frame& frame) {

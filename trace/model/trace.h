@@ -320,6 +320,7 @@ struct Trace {
   Table<SiteId, Site> sites;
   // Stacks that differ only outside the user's frame share a site.
   Table<StackId, SiteId> stack_sites;
+  std::map<StackId, Anchor> anchors;  // only in what `try` records
   Table<ShapeId, Shape> shapes;
   Table<CallId, Call> calls;            // by start
   Table<OpId, Operation> ops;           // by start

@@ -47,7 +47,8 @@ bool is_runtime_api(const Frame& frame) {
 // CUDA itself, the recorder, and the glue that nvcc writes.
 bool is_cuda(const Frame& frame) {
   return starts_with_any(file_name(frame.module),
-                         {"libcuda.so", "libcudart", "libcupti", "libstreamcheck_injection"}) ||
+                         {"libcuda.so", "libcudart", "libcupti", "libstreamcheck_injection",
+                          kInterveneLibrary}) ||
          starts_with_any(frame.function,
                          {"libcudart_static_", "__cuda", "cudart::", "cudaError"}) ||
          contains_any(frame.function, {"__device_stub_"}) || is_runtime_api(frame) ||
@@ -259,6 +260,28 @@ std::optional<Site> find_site(std::span<const Frame> stack, const KernelNames& k
       });
   if (!user && site.library.empty()) return std::nullopt;
   return site;
+}
+
+Anchor find_anchor(std::span<const Frame> stack, const KernelNames& kernels, bool with_caller) {
+  if (std::ranges::none_of(
+          stack, [](const Frame& frame) { return frame.module.ends_with(kInterveneLibrary); }))
+    return {};
+  const std::optional<std::size_t> user = find_user_frame(stack, kernels);
+  if (!user) return {};
+  const Frame& own = stack[*user];
+  if (own.python) {
+    return {.file = std::string(own.line > 0 ? own.file : ""),
+            .line = own.line,
+            .depth = std::ranges::count(stack.first(*user), true, &Frame::python)};
+  }
+  Anchor anchor{.file = std::string(own.module), .address = own.address};
+  for (const Frame& outer : stack.subspan(*user)) {
+    if (!with_caller || outer.module != own.module) break;
+    if (outer.address == own.address) continue;  // inlined
+    anchor.caller = outer.address;
+    break;
+  }
+  return anchor;
 }
 
 }  // namespace streamcheck

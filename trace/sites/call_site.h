@@ -13,6 +13,7 @@
 
 #include "frameworks/library.h"
 #include "trace/format/rows.h"
+#include "trace/sites/anchor.h"
 
 namespace streamcheck {
 
@@ -84,6 +85,9 @@ std::optional<std::size_t> find_user_frame(std::span<const Frame> stack,
 
 // It has a caller wherever the stack has one.
 std::optional<Site> find_site(std::span<const Frame> stack, const KernelNames& kernels);
+
+// Empty unless the call passed through the library that can change it.
+Anchor find_anchor(std::span<const Frame> stack, const KernelNames& kernels, bool with_caller);
 
 // The place of the frame itself.
 Site site_at(const Frame& frame);

@@ -1,5 +1,7 @@
 #include "trace/sites/stack_rows.h"
 
+#include <algorithm>
+
 namespace streamcheck {
 
 void StackRows::add(const ModuleRow& row) {
@@ -49,6 +51,11 @@ std::vector<StackRows::Unnamed> StackRows::unnamed() const {
     if (row.module) look_at(row.process, *row.module, row.address);
   }
   return found;
+}
+
+bool StackRows::has_module(std::string_view file_name) const {
+  return std::ranges::any_of(
+      modules_, [&](const auto& entry) { return entry.second.path.ends_with(file_name); });
 }
 
 std::vector<StackRows::Key> StackRows::stacks() const {

@@ -34,6 +34,7 @@ class StackRows {
   };
   std::vector<Unnamed> unnamed() const;
 
+  bool has_module(std::string_view file_name) const;
   std::vector<Key> stacks() const;
   // Valid as long as this object is.
   std::vector<Frame> frames(Key stack) const;

@@ -1,0 +1,166 @@
+#include "src/trial/checker.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <iterator>
+
+#include "base/text.h"
+#include "src/report/words/words.h"
+
+namespace streamcheck {
+namespace {
+
+struct Races {
+  std::map<std::string, Conflict> by_lines;
+  std::string hindrance;
+};
+
+// In the whole run, since a change does not keep to the window.
+Races races_in(const std::filesystem::path& trace) {
+  Races races;
+  const auto report = make_report({trace}, {.depth = Depth::kModel});
+  const auto line = [](const UseFact& use) { return use.site ? site_text(*use.site) : ""; };
+  for (const Model* model : report->models()) {
+    if (const std::string_view why = hinders_race_check(*model); !why.empty()) {
+      races.hindrance = why;
+      continue;
+    }
+    for (const Conflict& race : find_races(*model)) {
+      if (race.sureness >= Sureness::kLikely)
+        races.by_lines.try_emplace(line(race.first) + '\n' + line(race.second), race);
+    }
+  }
+  return races;
+}
+
+// One call can make several records.
+Int count_downloads(const Trace& trace) {
+  std::set<std::pair<CallId, GraphNodeId>> downloads;
+  for (const Operation& op : trace.ops) {
+    if (op.direction == Direction::kDownload) downloads.emplace(op.call, op.graph_node);
+  }
+  return std::ssize(downloads);
+}
+
+bool kernels_write_for_the_host(const Model& model) {
+  return std::ranges::any_of(model.data.accesses.all, [&](const Access& access) {
+    const bool managed =
+        access.allocation &&
+        model.trace().memory.allocations[access.allocation].memory == MemoryKind::kManaged;
+    return access.bytes == 0 && access.writes && access.sureness >= Sureness::kLikely &&
+           (access.on_host || managed);
+  });
+}
+
+std::string find_blind_spot(const Report& report, Int hashed) {
+  if (const Int recorded = count_downloads(report.trace); hashed < recorded)
+    return fmt::format("{} of its {} cannot be hashed", recorded - hashed,
+                       count_text(recorded, "download"));
+  if (kernels_write_for_the_host(*report.model))
+    return "its kernels write mapped or managed memory, which is not hashed";
+  return hashed == 0 ? "the program downloads nothing, so there is nothing to compare" : "";
+}
+
+Int count_different(const std::vector<std::uint64_t>& a, const std::vector<std::uint64_t>& b) {
+  std::vector<std::uint64_t> common;
+  std::ranges::set_intersection(a, b, std::back_inserter(common));
+  return std::max(std::ssize(a), std::ssize(b)) - std::ssize(common);
+}
+
+Verdict differs(std::string reason) { return {Results::kDiffer, std::move(reason), true}; }
+
+}  // namespace
+
+Checker::Checker(Runner& runner, const Run& survey, const Report& report, std::string judge,
+                 const std::array<std::vector<Int>, kUnchangedRuns>& marks)
+    : runner_(runner), judge_(std::move(judge)), status_(survey.status) {
+  for (const auto& [lines, race] : races_in(runner.trace()).by_lines) races_.insert(lines);
+  for (std::size_t i = 0; i < unchanged_.size(); ++i) {
+    const Run& run = unchanged_[i] = runner.run({.marks = marks[i]}, Duty::kHash, Recorder::kOff);
+    if (run.status != status_) {
+      can_hash_ = repeats_itself_ = false;
+      blind_spot_ =
+          fmt::format("unchanged, the program {}, and at first {}", run.ending(), survey.ending());
+    } else if (const auto rejection = judge_.empty() ? std::nullopt : runner.rejection_by(judge_)) {
+      throw Error(
+          "--verify rejects the unchanged program: it " + *rejection,
+          "it gets the program's output as its input, and must exit with 0 if that is right");
+    }
+  }
+  if (!can_hash_) return;
+  const auto& [first, second] = unchanged_;
+  repeats_itself_ = first.entries == second.entries;
+  blind_spot_ = repeats_itself_
+                    ? find_blind_spot(report, std::ssize(first.entries))
+                    : fmt::format("two runs of the unchanged program differ in {} of {}",
+                                  count_different(first.entries, second.entries),
+                                  count_text(std::ssize(first.entries), "download"));
+}
+
+std::optional<Verdict> Checker::by_status(const Run& run) const {
+  if (run.status == status_) return std::nullopt;
+  Verdict verdict = differs(fmt::format(
+      "the program {}, and at first {}{}", run.ending(), Run{.status = status_}.ending(),
+      run.last_line.empty() ? "" : ". Its last line was: " + run.last_line));
+  verdict.ends_otherwise = true;
+  if (!can_hash_) verdict.results = Results::kUnverifiable;
+  return verdict;
+}
+
+Verdict Checker::compare(const Run& run) const {
+  const std::vector<std::uint64_t>& expected = unchanged_[0].entries;
+  const std::string downloads = count_text(std::ssize(expected), "download");
+  const Int different = repeats_itself_ ? count_different(expected, run.entries) : 0;
+  if (!judge_.empty()) {
+    if (const auto rejection = runner_.rejection_by(judge_))
+      return differs("--verify " + *rejection);
+    return {Results::kSame, different > 0
+                                ? fmt::format("--verify accepts it, although {} of {} changed",
+                                              different, downloads)
+                                : "--verify accepts it, and the status is the same"};
+  }
+  if (different > 0)
+    return differs(std::ssize(run.entries) == std::ssize(expected)
+                       ? fmt::format("{} of {} changed", different, downloads)
+                       : fmt::format("it made {} in place of {}", run.entries.size(), downloads));
+  if (!blind_spot_.empty())
+    return {Results::kUnverifiable, blind_spot_ + "; --verify COMMAND lets you judge"};
+  return {Results::kSame, fmt::format("{} and the status are as before", downloads)};
+}
+
+std::optional<Verdict> Checker::look_for_races(const Plan& plan) {
+  const Run watched = runner_.run(plan, Duty::kWatch, Recorder::kOff);
+  if (watched.tally.early_uses > 0) {
+    return Verdict{Results::kUnverifiable,
+                   "it makes a race: the host used a copy's buffer before any wait for that copy",
+                   true};
+  }
+  if (auto verdict = by_status(watched)) return verdict;
+  if (auto verdict = by_status(runner_.run(plan, Duty::kNone, Recorder::kOn))) return verdict;
+  const Races races = exists(runner_.trace()) ? races_in(runner_.trace())
+                                              : Races{{}, "the changed run was not recorded"};
+  for (const auto& [lines, race] : races.by_lines) {
+    if (!races_.contains(lines))
+      return Verdict{Results::kUnverifiable, "it makes a race. " + conflict_text(race), true};
+  }
+  if (races.hindrance.empty()) return std::nullopt;
+  return Verdict{Results::kUnverifiable, "races cannot be checked: " + races.hindrance};
+}
+
+Verdict Checker::check(const Plan& plan, bool removes_order) {
+  const Run run = runner_.run(plan, can_hash_ ? Duty::kHash : Duty::kNone, Recorder::kOff);
+  if (const auto verdict = by_status(run)) return *verdict;
+  if (!plan.rules.empty() && run.tally.changed_calls == 0)
+    return {Results::kNotTried, "none of the calls at its lines could be changed"};
+  Verdict verdict = compare(run);
+  if (verdict.results != Results::kDiffer && removes_order) {
+    const std::optional<Verdict> racing = look_for_races(plan);
+    if (!racing && verdict.results == Results::kSame) verdict.reason += ", and no race was seen";
+    if (racing && (racing->is_suspect || verdict.results == Results::kSame)) verdict = *racing;
+  }
+  verdict.issues = run.tally.issues;
+  return verdict;
+}
+
+}  // namespace streamcheck
