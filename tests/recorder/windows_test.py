@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import (EXAMPLES, PROGRAMS, RECORDER, SCENES, causes, count, execute, query, record,
-                     report, streamcheck, words)
+from harness import RECORDER, SCENES, count, execute, query, record, report, streamcheck
 
 KERNELS = "SELECT name, count(*) FROM gpu_work GROUP BY name"
 
