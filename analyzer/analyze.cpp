@@ -24,6 +24,8 @@ Analysis analyze(const Trace& trace, const AnalysisRequest& request,
     result.model = std::make_unique<Model>(build_model(std::move(program), window));
   }
   result.overlap = overlap.get();
+  const Overlap as_read{.devices = result.overlap.devices};
+  if (window.folded) unfold(trace, window, result.overlap);
   if (request.depth < Depth::kDiagnosis) return result;
   on_depth(Depth::kDiagnosis);
   const Model& model = *result.model;
@@ -46,7 +48,8 @@ Analysis analyze(const Trace& trace, const AnalysisRequest& request,
   // Who owns each wait, and how far can the answer be trusted?
   const Blame::Totals totals = waits.get();
   add_blame(model, totals, diagnosis);
-  add_doubts(model, result.overlap, totals, diagnosis);
+  add_doubts(model, as_read, totals, diagnosis);
+  if (window.folded) unfold(model, diagnosis);
   result.diagnosis = std::move(diagnosis);
   return result;
 }

@@ -18,8 +18,9 @@ enum class Depth : std::uint8_t { kOverlap, kModel, kDiagnosis };
 struct AnalysisRequest {
   WindowRequest window{};
   Depth depth = Depth::kDiagnosis;
-  bool exact = false;   // never price on a sample
-  bool in_job = false;  // other traces may have the ranks that it talks to
+  bool exact = false;     // never price on a sample
+  bool may_fold = false;  // a very long file need be read only in stretches
+  bool in_job = false;    // other traces may have the ranks that it talks to
   Calibration calibration{};
 };
 

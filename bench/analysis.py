@@ -95,6 +95,44 @@ def scaling(folder: Path, runs: int) -> None:
                    f"{large.memory / KERNELS:.0f}"])
 
 
+def long_runs(folder: Path, most: int) -> None:
+    print_header(["Kernels", "File, GB", "`report`, s", "`diff`, s", "`check`, s", "The page, s",
+                  "Most memory, MB"])
+    trace = folder / "long.sqlite"
+    for kernels in most // 10, most:
+        output_of([MAKE_TRACE, "plain", str(kernels), trace])
+        costs = [cost_of(command) for command in (
+            report_command(trace), [STREAMCHECK, "diff", trace, trace],
+            [STREAMCHECK, "check", "--max-gain=100", trace],
+            [STREAMCHECK, "report", "--format=html", trace])]
+        print_row([f"{kernels:,}", f"{trace.stat().st_size / 1e9:.1f}",
+                   *(f"{cost.seconds:.1f}" for cost in costs),
+                   f"{max(cost.memory for cost in costs) / 1e6:.0f}"])
+        trace.unlink()
+
+
+def against_exact(traces: list[Path]) -> None:
+    """For each finding that recurs and saves 5% of the window."""
+    print_header(["Trace", "Seconds", "With `--exact`", "Worst error of a gain", "Of all together"])
+    for trace in traces:
+        seconds, reports = [], []
+        for flags in [], ["--exact"]:
+            start = time.perf_counter()
+            reports.append(json.loads(output_of([*report_command(trace), "--format=json", *flags])))
+            seconds.append(time.perf_counter() - start)
+        # A cause can have several findings.
+        gains = [{cause: sum(one["gain_high_ns"] for one in report["findings"]
+                             if one["cause"] == cause and not one["paid_once"])
+                  for cause in {one["cause"] for one in reports[1]["findings"]}}
+                 for report in reports]
+        errors = [abs(gains[0][cause] / gain - 1) for cause, gain in gains[1].items()
+                  if gain > reports[1]["window_ns"] / 20]
+        usual, exact = (report["combined_gain_ns"] for report in reports)
+        print_row([trace.name, *(f"{value:.2f}" for value in seconds),
+                   f"{max(errors):.1%}" if errors else "",
+                   f"{abs(usual / exact - 1):.1%}" if exact else ""])
+
+
 def write_kineto(path: Path, kernels: int, operators_each: int) -> None:
     def event(category: str, name: str, start: float, **args: object) -> str:
         return json.dumps({"ph": "X", "cat": category, "name": name, "pid": 0, "tid": 7,
@@ -126,9 +164,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--export", type=Path, help="a large Nsight Systems SQLite export")
     parser.add_argument("--nsys", help="the peer to run on it")
+    parser.add_argument("--long", metavar="KERNELS", type=int,
+                        help="only time runs of this length, and of a tenth of it")
+    parser.add_argument("--exact", metavar="TRACE", type=Path, nargs="+",
+                        help="only compare the gains of these with those of --exact")
     parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
+        if options.long:
+            return long_runs(Path(folder), options.long)
+        if options.exact:
+            return against_exact(options.exact)
         if options.export:
             against_nsys(options.export, options.nsys, Path(folder), options.runs)
         scaling(Path(folder), options.runs)

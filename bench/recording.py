@@ -20,7 +20,14 @@ WORKLOADS: dict[str, Command] = {
     "storm": [BENCH / "workloads", "storm", "100000"],
     "storm4": [BENCH / "workloads", "storm4", "100000"],
     "graph": [BENCH / "workloads", "graph", "1000"],
+    "large-graph": [BENCH / "workloads", "large-graph", "40"],
+    "captures": [BENCH / "workloads", "captures", "200"],
+    "syncs": [BENCH / "workloads", "syncs", "20000"],
+    "copies": [BENCH / "workloads", "copies", "50000"],
+    "streams": [BENCH / "workloads", "streams", "5000"],
+    "threads": [BENCH / "workloads", "threads", "2000"],
     "torch": [sys.executable, BENCH / "torch_step.py"],
+    "deep-torch": [sys.executable, BENCH / "torch_step.py", "--deep"],
     "matrix": [BENCH / "workloads", "matrix", "100"],
 }
 
@@ -64,6 +71,16 @@ def sleeping(folder: Path, runs: int) -> None:
     for mode, values in times.items():
         median = statistics.median(values)
         print_row([mode, f"{median:.1f}", f"{median / statistics.median(times['untraced']):.3f}"])
+
+
+def whole_graphs(folder: Path, runs: int) -> None:
+    print_header(["Workload", "untraced, ms", "nodes / untraced", "whole / untraced"])
+    for name in "graph", "large-graph", "captures":
+        ways = [WORKLOADS[name], *(recorded(WORKLOADS[name], folder / "trace.sqlite",
+                                            f"--graphs={how}") for how in ("nodes", "whole"))]
+        times = [[figure("work took", output_of(way)) for way in ways] for _ in range(runs)]
+        untraced, *traced = (statistics.median(column) for column in zip(*times))
+        print_row([name, f"{untraced:.1f}", *(f"{time / untraced:.3f}" for time in traced)])
 
 
 def steps_in_turns(commands: list[Command], rounds: int) -> list[float]:
@@ -142,17 +159,20 @@ def long_runs(folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*",
-                        help=f"of {', '.join(WORKLOADS)}, sleeping, addresses, samples, "
-                             "estimates, long")
+                        help=f"of {', '.join(WORKLOADS)}, sleeping, whole-graphs, addresses, "
+                             "samples, estimates, long")
     parser.add_argument("--nsys", default="nsys")
     parser.add_argument("--runs", type=int, default=5)
     options = parser.parse_args()
-    parts = options.parts or [*WORKLOADS, "sleeping", "addresses", "samples", "estimates", "long"]
+    parts = options.parts or [*WORKLOADS, "sleeping", "whole-graphs", "addresses", "samples",
+                              "estimates", "long"]
     with tempfile.TemporaryDirectory() as folder:
         if workloads := [part for part in parts if part in WORKLOADS]:
             compare(workloads, Path(folder), options.nsys, options.runs)
         if "sleeping" in parts:
             sleeping(Path(folder), options.runs)
+        if "whole-graphs" in parts:
+            whole_graphs(Path(folder), options.runs)
         if added := [part for part in ("addresses", "samples") if part in parts]:
             additions(added, Path(folder), options.runs)
         if "estimates" in parts:

@@ -1,15 +1,21 @@
 """A launch-bound PyTorch training step: many small layers. Prints the median step's time.
 
+With --deep its forward pass runs under a hundred Python frames, as in a training framework.
 With --turns it does so for each line on stdin, so that several copies can take turns.
 """
 
 import statistics
 import sys
 import time
+from typing import Callable
 
 import torch
 
 WARM_UP, STEPS = 10, 80
+
+
+def nested(depth: int, body: Callable[[], torch.Tensor]) -> torch.Tensor:
+    return nested(depth - 1, body) if depth else body()
 
 
 def main() -> None:
@@ -21,7 +27,8 @@ def main() -> None:
         times = []
         for _ in range(WARM_UP + STEPS):
             start = time.perf_counter()
-            gradients = torch.autograd.grad(model(inputs).square().mean(), parameters)
+            outputs = nested(100 if "--deep" in sys.argv else 0, lambda: model(inputs))
+            gradients = torch.autograd.grad(outputs.square().mean(), parameters)
             with torch.no_grad():
                 for parameter, gradient in zip(parameters, gradients):
                     parameter.sub_(gradient, alpha=1e-3)

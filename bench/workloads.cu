@@ -50,9 +50,9 @@ void pointer_storm(long launches) {
     add_one<<<1, 1, 0, stream>>>(buffer(i), buffer(i + 1), buffer(i + 2), 0);
 }
 
-cudaGraphExec_t capture(cudaStream_t stream) {
+cudaGraphExec_t capture(cudaStream_t stream, int nodes = 200) {
   CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
-  for (int i = 0; i < 200; ++i) empty<<<1, 1, 0, stream>>>();
+  for (int i = 0; i < nodes; ++i) empty<<<1, 1, 0, stream>>>();
   cudaGraph_t graph = nullptr;
   CHECK(cudaStreamEndCapture(stream, &graph));
   cudaGraphExec_t runnable = nullptr;
@@ -61,9 +61,9 @@ cudaGraphExec_t capture(cudaStream_t stream) {
   return runnable;
 }
 
-void graph_replays(long replays) {
+void graph_replays(long replays, int nodes) {
   cudaStream_t stream = make_streams(1).front();
-  cudaGraphExec_t runnable = capture(stream);
+  cudaGraphExec_t runnable = capture(stream, nodes);
   CHECK(cudaGraphLaunch(runnable, stream));
   const TimedWork work;
   for (long i = 0; i < replays; ++i) CHECK(cudaGraphLaunch(runnable, stream));
@@ -85,6 +85,19 @@ void synced_launches(long launches) {
     empty<<<1, 1, 0, stream>>>();
     CHECK(cudaStreamSynchronize(stream));
   }
+}
+
+// As a server does it: a stream for each request, and perhaps a thread.
+void requests(long count, bool on_threads) {
+  empty<<<1, 1>>>();
+  const auto serve = [] {
+    cudaStream_t stream = make_streams(1).front();
+    for (int i = 0; i < 4; ++i) empty<<<1, 1, 0, stream>>>();
+    CHECK(cudaStreamSynchronize(stream));
+    CHECK(cudaStreamDestroy(stream));
+  };
+  const TimedWork work;
+  for (long i = 0; i < count; ++i) on_threads ? std::thread(serve).join() : serve();
 }
 
 void captures(long graphs) {
@@ -131,7 +144,11 @@ int main(int argc, char** argv) {
   } else if (name == "pointers") {
     pointer_storm(count);
   } else if (name == "graph") {
-    graph_replays(count);
+    graph_replays(count, 200);
+  } else if (name == "large-graph") {
+    graph_replays(count, 5000);
+  } else if (name == "streams" || name == "threads") {
+    requests(count, name == "threads");
   } else if (name == "copies") {
     tiny_copies(count);
   } else if (name == "syncs") {
@@ -142,8 +159,8 @@ int main(int argc, char** argv) {
     matrix_loop(count);
   } else {
     std::puts(
-        "usage: workloads storm|late-storm|storm4|pointers|graph|copies|syncs|captures|matrix "
-        "COUNT");
+        "usage: workloads storm|late-storm|storm4|pointers|graph|large-graph|copies|syncs|streams|"
+        "threads|captures|matrix COUNT");
     return 2;
   }
   rusage usage{};

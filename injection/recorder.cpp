@@ -78,6 +78,8 @@ void Recorder::start() {
   if (late_)
     ThreadLog::current()->add(
         SettingRow{.name = kCaptureStart, .value = unprepared_ ? kAttached : "late"});
+  if (records_graphs_whole())
+    ThreadLog::current()->add(SettingRow{.name = kGraphsSetting, .value = "whole"});
   lend_buffers(cupti_);
   // So that this window's records go into new buffers, which can be read while CUPTI holds them.
   if (last_buffer_lent() > 0) {

@@ -7,4 +7,4 @@ streamcheck_guest_library(streamcheck_intervene)
 target_link_options(streamcheck_intervene PRIVATE LINKER:-Bsymbolic-functions)
 # dlsym must end in a tail call in every kind of build, and sanitizers call it before they are ready.
 set_source_files_properties(libc_hooks.cpp PROPERTIES
-  COMPILE_OPTIONS "-O2;-foptimize-sibling-calls;-fno-sanitize=all")
+  COMPILE_OPTIONS "-O2;-foptimize-sibling-calls;-fno-sanitize=all;-U_FORTIFY_SOURCE")

@@ -12,8 +12,10 @@
 #include <tuple>
 #include <type_traits>
 
+#include "intervene/checks/watch.h"
 #include "intervene/core/streams.h"
 #include "intervene/fixes/calls.h"
+#include "intervene/fixes/pins.h"
 #include "intervene/hooks.h"
 
 namespace streamcheck::intervene {
@@ -81,12 +83,33 @@ CUresult enter(Hook& hook, Handler handler, Arguments... arguments) {
   const Call<Function> call{
       reinterpret_cast<Function*>(find_real(hook)), hook.per_thread(), {arguments...}};
   if (call.real == nullptr) return CUDA_ERROR_NOT_SUPPORTED;
-  return scope.nested() ? call() : handler(call);
+  if (scope.nested()) return call();
+  has_called_cuda = true;
+  release_postponed();
+  const CUresult result = handler(call);
+  watch_resume();
+  return result;
 }
 
 template <CallKind kKind>
 constexpr auto kInStream = [](const auto& call) {
   return put_in_stream(kKind, call.stream(), call, [&](CUstream other) { return call.on(other); });
+};
+
+constexpr auto kRecordEvent = [](const auto& call) {
+  watch_event_recorded(call.template get<0>(), call.stream());
+  return kInStream<CallKind::kEventRecord>(call);
+};
+
+constexpr auto kAwaitEvent = [](const auto& call) {
+  watch_event_awaited(call.template get<1>(), call.stream());
+  return kInStream<CallKind::kStreamWait>(call);
+};
+
+// For a call that is never changed, but that no deferred upload may come after.
+constexpr auto kAfterUploads = [](const auto& call) {
+  settle();
+  return call();
 };
 
 constexpr auto kLaunchEx = [](const auto& call) {
@@ -187,7 +210,10 @@ constexpr auto kCopyAsync = [](const auto& call) {
 template <CallKind kKind>
 constexpr auto kWait = [](const auto& call) {
   const bool of_stream = kKind == CallKind::kStreamSync || kKind == CallKind::kStreamQuery;
-  return wait(kKind, of_stream ? call.stream() : nullptr, call);
+  CUevent event = nullptr;
+  if constexpr (kKind == CallKind::kEventSync || kKind == CallKind::kEventQuery)
+    event = call.template get<0>();
+  return wait(kKind, of_stream ? call.stream() : nullptr, event, call);
 };
 
 constexpr auto kReadTimer = [](const auto& call) {
@@ -350,9 +376,9 @@ using MakeGreenStream = CUresult(CUstream*, void*, unsigned int, int);
   BOTH(H, cuGraphLaunch, _ptsz, 2, kInStream<CallKind::kGraphLaunch>)                             \
   BOTH(H, cuLaunchHostFunc, _ptsz, 3, kInStream<CallKind::kHostFunction>)                         \
   BOTH(H, cuStreamAddCallback, _ptsz, 4, kInStream<CallKind::kHostFunction>)                      \
-  BOTH(H, cuEventRecord, _ptsz, 2, kInStream<CallKind::kEventRecord>)                             \
-  BOTH(H, cuEventRecordWithFlags, _ptsz, 3, kInStream<CallKind::kEventRecord>)                    \
-  BOTH(H, cuStreamWaitEvent, _ptsz, 3, kInStream<CallKind::kStreamWait>)                          \
+  BOTH(H, cuEventRecord, _ptsz, 2, kRecordEvent)                                                  \
+  BOTH(H, cuEventRecordWithFlags, _ptsz, 3, kRecordEvent)                                         \
+  BOTH(H, cuStreamWaitEvent, _ptsz, 3, kAwaitEvent)                                               \
   BOTH(H, cuMemsetD8_v2, _ptds, 3, MEMSET_WITH(cuMemsetD8Async))                                  \
   BOTH(H, cuMemsetD16_v2, _ptds, 3, MEMSET_WITH(cuMemsetD16Async))                                \
   BOTH(H, cuMemsetD32_v2, _ptds, 3, MEMSET_WITH(cuMemsetD32Async))                                \
@@ -374,6 +400,21 @@ using MakeGreenStream = CUresult(CUstream*, void*, unsigned int, int);
   BOTH(H, cuMemcpyDtoDAsync_v2, _ptsz, 4, kCopyAsync)                                             \
   BOTH(H, cuMemcpy2DAsync_v2, _ptsz, 2, kCopyAsync)                                               \
   BOTH(H, cuMemcpy3DAsync_v2, _ptsz, 2, kCopyAsync)                                               \
+  BOTH(H, cuMemcpyPeer, _ptds, 5, kAfterUploads)                                                  \
+  BOTH(H, cuMemcpyPeerAsync, _ptsz, 6, kAfterUploads)                                             \
+  BOTH(H, cuMemcpy3DPeer, _ptds, 1, kAfterUploads)                                                \
+  BOTH(H, cuMemcpy3DPeerAsync, _ptsz, 2, kAfterUploads)                                           \
+  BOTH(H, cuMemcpyDtoA_v2, _ptds, 4, kAfterUploads)                                               \
+  BOTH(H, cuMemcpyAtoD_v2, _ptds, 4, kAfterUploads)                                               \
+  BOTH(H, cuMemsetD2D16_v2, _ptds, 5, MEMSET_WITH(cuMemsetD2D16Async))                            \
+  BOTH(H, cuMemsetD2D32_v2, _ptds, 5, MEMSET_WITH(cuMemsetD2D32Async))                            \
+  BOTH(H, cuMemsetD2D16Async, _ptsz, 6, kInStream<CallKind::kMemset>)                             \
+  BOTH(H, cuMemsetD2D32Async, _ptsz, 6, kInStream<CallKind::kMemset>)                             \
+  BOTH(H, cuStreamWriteValue32_v2, _ptsz, 4, kAfterUploads)                                       \
+  BOTH(H, cuStreamWriteValue64_v2, _ptsz, 4, kAfterUploads)                                       \
+  PLAIN(H, cuMemUnmap, 2, kAfterUploads)                                                          \
+  PLAIN(H, cuModuleUnload, 1, kAfterUploads)                                                      \
+  H(unload, "cuLibraryUnload", 12000, decltype(cuLibraryUnload), 1, kAfterUploads)                \
   BOTH(H, cuStreamSynchronize, _ptsz, 1, kWait<CallKind::kStreamSync>)                            \
   BOTH(H, cuStreamQuery, _ptsz, 1, kWait<CallKind::kStreamQuery>)                                 \
   PLAIN(H, cuEventSynchronize, 1, kWait<CallKind::kEventSync>)                                    \

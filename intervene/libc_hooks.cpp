@@ -1,16 +1,22 @@
 // The C library's functions that the library stands in for. A static CUDA runtime finds the driver
-// with dlsym, and memory that we pinned must be unpinned before it goes back to the system.
+// with dlsym; memory that we pinned must be unpinned before it goes back to the system; and input
+// and output use a buffer with no fault.
 
 #include <dlfcn.h>
 #include <malloc.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cerrno>
 #include <cstdarg>
+#include <cstdio>
 #include <cstdlib>
 #include <initializer_list>
 
+#include "intervene/checks/watch.h"
 #include "intervene/core/driver.h"
 #include "intervene/fixes/pins.h"
 #include "intervene/hooks.h"
@@ -47,13 +53,28 @@ decltype(kOwn) next(const char* name) {
 
 bool any_pinned() { return highest_pinned.load(std::memory_order_relaxed) != nullptr && !in_hook; }
 
-void give_back(void* first, std::size_t size) {
-  const Span bytes{static_cast<char*>(first), static_cast<char*>(first) + size};
-  if (!any_pinned() || !bytes.overlaps({lowest_pinned, highest_pinned})) return;
+Span span_of(const void* first, std::size_t size) {
+  char* begin = static_cast<char*>(const_cast<void*>(first));
+  return {begin, begin + size};
+}
+
+// False if `later` will do it instead.
+bool may_give_back(void* first, std::size_t size, void (*later)(Span) = nullptr) {
+  const Span bytes = span_of(first, size);
+  if (!any_pinned() || !bytes.overlaps({lowest_pinned, highest_pinned})) return true;
   const int saved = errno;
   const HookScope scope;
-  unpin(bytes);
+  const bool now = later == nullptr || !postpone(bytes, later);
+  if (now) unpin(bytes);
   errno = saved;
+  return now;
+}
+
+#define NEXT(function) next<&(function)>(#function)
+
+void lend_to_system(const void* first, std::size_t size, bool writes) {
+  if (pages_were_protected.load(std::memory_order_relaxed))
+    watch_system_call(span_of(first, size), writes);
 }
 
 }  // namespace
@@ -81,18 +102,20 @@ void* dlsym(void* handle, const char* name) noexcept {
 }
 
 void free(void* block) noexcept {
-  if (block != nullptr && any_pinned()) give_back(block, malloc_usable_size(block));
-  if (const auto real = next<&free>("free")) real(block);
+  const auto later = [](Span bytes) { NEXT(free)(bytes.begin); };
+  if (block != nullptr && any_pinned() && !may_give_back(block, malloc_usable_size(block), later))
+    return;
+  if (const auto real = NEXT(free)) real(block);
 }
 
 void* realloc(void* block, std::size_t size) noexcept {
-  if (block != nullptr && any_pinned()) give_back(block, malloc_usable_size(block));
-  return next<&realloc>("realloc")(block, size);
+  if (block != nullptr && any_pinned()) may_give_back(block, malloc_usable_size(block));
+  return NEXT(realloc)(block, size);
 }
 
 int munmap(void* first, std::size_t size) noexcept {
-  give_back(first, size);
-  return next<&munmap>("munmap")(first, size);
+  const auto later = [](Span bytes) { NEXT(munmap)(bytes.begin, bytes.size()); };
+  return may_give_back(first, size, later) ? NEXT(munmap)(first, size) : 0;
 }
 
 void* mremap(void* first, std::size_t size, std::size_t new_size, int flags, ...) noexcept {
@@ -100,15 +123,71 @@ void* mremap(void* first, std::size_t size, std::size_t new_size, int flags, ...
   va_start(more, flags);
   void* target = (flags & MREMAP_FIXED) != 0 ? va_arg(more, void*) : nullptr;
   va_end(more);
-  give_back(first, size);
-  return next<&mremap>("mremap")(first, size, new_size, flags, target);
+  may_give_back(first, size);
+  return NEXT(mremap)(first, size, new_size, flags, target);
 }
 
 // Other allocators give pages back this way.
 int madvise(void* first, std::size_t size, int advice) noexcept {
   if (advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE)
-    give_back(first, size);
-  return next<&madvise>("madvise")(first, size, advice);
+    may_give_back(first, size);
+  return NEXT(madvise)(first, size, advice);
+}
+
+ssize_t write(int file, const void* from, std::size_t size) {
+  lend_to_system(from, size, /*writes=*/false);
+  return NEXT(write)(file, from, size);
+}
+
+ssize_t pwrite(int file, const void* from, std::size_t size, off_t at) {
+  lend_to_system(from, size, /*writes=*/false);
+  return NEXT(pwrite)(file, from, size, at);
+}
+
+ssize_t pwrite64(int file, const void* from, std::size_t size, off64_t at) {
+  lend_to_system(from, size, /*writes=*/false);
+  return NEXT(pwrite64)(file, from, size, at);
+}
+
+ssize_t send(int socket, const void* from, std::size_t size, int flags) {
+  lend_to_system(from, size, /*writes=*/false);
+  return NEXT(send)(socket, from, size, flags);
+}
+
+std::size_t fwrite(const void* from, std::size_t size, std::size_t count, FILE* file) {
+  lend_to_system(from, size * count, /*writes=*/false);
+  return NEXT(fwrite)(from, size, count, file);
+}
+
+ssize_t read(int file, void* to, std::size_t size) {
+  lend_to_system(to, size, /*writes=*/true);
+  return NEXT(read)(file, to, size);
+}
+
+ssize_t pread(int file, void* to, std::size_t size, off_t at) {
+  lend_to_system(to, size, /*writes=*/true);
+  return NEXT(pread)(file, to, size, at);
+}
+
+ssize_t pread64(int file, void* to, std::size_t size, off64_t at) {
+  lend_to_system(to, size, /*writes=*/true);
+  return NEXT(pread64)(file, to, size, at);
+}
+
+ssize_t recv(int socket, void* to, std::size_t size, int flags) {
+  lend_to_system(to, size, /*writes=*/true);
+  return NEXT(recv)(socket, to, size, flags);
+}
+
+std::size_t fread(void* to, std::size_t size, std::size_t count, FILE* file) {
+  lend_to_system(to, size * count, /*writes=*/true);
+  return NEXT(fread)(to, size, count, file);
+}
+
+ssize_t writev(int file, const iovec* pieces, int count) {
+  for (int i = 0; i < count; ++i)
+    lend_to_system(pieces[i].iov_base, pieces[i].iov_len, /*writes=*/false);
+  return NEXT(writev)(file, pieces, count);
 }
 
 }  // extern "C"

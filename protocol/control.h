@@ -28,6 +28,7 @@ inline constexpr const char* kMigrationsVariable = "STREAMCHECK_MIGRATIONS";
 inline constexpr const char* kSamplesVariable = "STREAMCHECK_SAMPLES";      // "0" leaves them out
 inline constexpr const char* kAddressesVariable = "STREAMCHECK_ADDRESSES";  // "0" leaves them out
 inline constexpr const char* kDataVariable = "STREAMCHECK_DATA";
+inline constexpr const char* kGraphsVariable = "STREAMCHECK_GRAPHS";  // "whole" leaves nodes out
 
 inline constexpr const char* kKeepPoolsVariable = "STREAMCHECK_KEEP_POOLS";
 

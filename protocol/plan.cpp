@@ -51,11 +51,8 @@ Rule rule_of(const Json& json) {
 }  // namespace
 
 std::string plan_text(const Plan& plan) {
-  Json json{{kVersionKey, kVersion},
-            {"program", plan.program},
-            {"files", plan.files},
-            {"settings", plan.settings},
-            {"changes", Json::array()}};
+  Json json{{kVersionKey, kVersion}, {"program", plan.program},   {"command", plan.command},
+            {"files", plan.files},   {"settings", plan.settings}, {"changes", Json::array()}};
   for (const Rule& rule : plan.rules) json["changes"].push_back(rule_json(rule));
   if (!plan.folder.empty())
     json.update({{"folder", plan.folder}, {"duty", spelling(plan.duty)}, {"marks", plan.marks}});
@@ -68,6 +65,7 @@ Plan parse_plan(std::string_view text) try {
   if (json.at(kVersionKey) != kVersion) throw Error("it is from a newer streamcheck");
   Plan plan;
   json.at("program").get_to(plan.program);
+  plan.command = json.value("command", std::vector<std::string>());
   json.at("files").get_to(plan.files);
   json.at("settings").get_to(plan.settings);
   for (const Json& rule : json.at("changes")) {

@@ -65,8 +65,9 @@ constexpr Int mark_before(Int issue) { return 2 * issue; }
 constexpr Int mark_after(Int issue) { return 2 * issue + 1; }
 
 struct Plan {
-  std::string program{};                       // the path of what the command started
-  std::map<std::string, std::string> files{};  // the digests of that, and of the anchors' files
+  std::string program{};  // the path of what the command started
+  std::vector<std::string> command{};
+  std::map<std::string, std::string> files{};  // the digests of its code, and of the anchors' files
   std::map<std::string, std::string> settings{};
   std::vector<Rule> rules{};
 
@@ -93,6 +94,7 @@ struct Tally {
   Int issues = 0;
   Int changed_calls = 0;
   Int early_uses = 0;
+  Int unwatched = 0;  // how often a page lost its protection too early
   Int entries = 0;
   std::array<Ns, 2> marks{};  // 0 if it was not reached
 };

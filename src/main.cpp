@@ -14,7 +14,7 @@ int main(int argc, char** argv) {
   } catch (const Error& error) {
     log_error(error.what(), error.hint());
   } catch (const std::bad_alloc&) {
-    log_error("out of memory");
+    log_error("out of memory", "choose a part of the run with --from and --to");
   } catch (const std::exception& error) {
     log_error(error.what());
   }

@@ -30,13 +30,14 @@ WorkFact work_fact(const Model& model, WorkId id) {
           .bytes = op.bytes,
           .kernel = op.shape ? short_kernel_name(trace.names[trace.shapes[op.shape].name]) : "",
           .stream = stream_fact(trace, op.stream),
-          .issued = model.program.calls[work.call].start,
-          .start = work.start};
+          .issued = model.program.folded.whole_time(model.program.calls[work.call].start),
+          .start = model.program.folded.whole_time(work.start)};
 }
 
 CallFact call_fact(const Model& model, HostCallId id) {
   const HostCall& call = model.program.calls[id];
-  return {id, std::string(call_name(model, id)), call.start, call.end - call.start};
+  return {id, std::string(call_name(model, id)), model.program.folded.whole_time(call.start),
+          call.end - call.start};
 }
 
 HeldWork held_work(const Model& model, WorkId id) {

@@ -1,6 +1,7 @@
 // The advice of host-work, for each thing that the host can be doing.
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "analyzer/causes/patterns.h"
@@ -43,8 +44,11 @@ class Adviser {
       const Stretch gap = gap_of(program_, suspect.call);
       const HostCall& call = program_.calls[suspect.call];
       const Stretch fresh{std::clamp(reached, gap.from, gap.to), gap.to};
-      if (suspect.cost > 0) ++exposed_;
-      idle_ += std::min(suspect.cost, idle_time(model_, call, fresh.from, fresh.to));
+      const double weight = program_.weight(suspect.call);
+      if (suspect.cost > 0) exposed_ += std::llround(weight);
+      const Ns idle = std::min(suspect.cost, idle_time(model_, call, fresh.from, fresh.to));
+      idle_ += idle;
+      idle_in_run_ += scaled(idle, weight);
       reached = std::max(reached, gap.to);
       look_at(call, fresh);
     }
@@ -64,9 +68,9 @@ class Adviser {
     const bool per_step = loop != nullptr && loop->count() > 1 && loop->is_steady(found_.worst);
     advice_.headline = {
         "the GPU idled {}{} while {} {}{}",
-        {duration_text(per_step ? idle_ / loop->steady_count() : idle_), per_step ? " a step" : "",
-         anywhere ? "the program" : line_name(trace_.sites[site]), words.doing,
-         parts.empty() || is_state ? "" : ": " + parts}};
+        {duration_text(idle_in_run_ / (per_step ? loop->steady_in_run() : 1)),
+         per_step ? " a step" : "", anywhere ? "the program" : line_name(trace_.sites[site]),
+         words.doing, parts.empty() || is_state ? "" : ": " + parts}};
     add_stretch();
     advice_.fix = std::move(words.fix);
     advice_.check = std::move(words.check);
@@ -287,6 +291,7 @@ class Adviser {
   Chore chore_;
   Advice advice_;
   Ns idle_ = 0;
+  Ns idle_in_run_ = 0;  // with what a folded trace leaves out
   Int exposed_ = 0;
   std::map<Chore, Ns> chores_;
   Activity own_;

@@ -162,7 +162,7 @@ Advice advise(const Case& found) {
   const Program& program = found.model.program;
   const auto median_of = [&](auto measure) {
     std::vector<Ns> values;
-    values.reserve(found.calls);
+    values.reserve(found.suspects.size());
     for (const Suspect& suspect : found.suspects) {
       if (!suspect.part_of) values.push_back(measure(suspect));
     }

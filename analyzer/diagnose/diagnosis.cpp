@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <future>
+#include <numeric>
 
 #include "analyzer/blame/blame.h"
 #include "base/statistics.h"
@@ -12,9 +13,9 @@ namespace {
 
 // A sample cannot see gains that span its blocks. It is used only if what it misses of the gain of
 // all fixes is too small to be listed, or is no more of that gain than a rough replay is off by.
-bool is_faithful(const Model& model, Ns sampled_gain, Ns whole_gain) {
+bool is_faithful(const Model& model, Ns sampled_gain, Ns whole_gain, Ns length) {
   const Ns error = std::abs(sampled_gain - whole_gain);
-  return share(error, model.program.length) <= model.calibration().worth_listing ||
+  return share(error, length) <= model.calibration().worth_listing ||
          (whole_gain > 0 && share(error, whole_gain) <= model.calibration().rough_replay);
 }
 
@@ -30,20 +31,26 @@ Replay replay_whole(const Model& model, const Loops& loops, const Fixes& fixes) 
 // Nothing if the run is short, or if the sample turns out not to stand for it.
 std::optional<Diagnosis> price_on_sample(const Model& model, const Loops& loops,
                                          const std::vector<SharedCandidate>& candidates,
-                                         const Fixes& all) {
+                                         const Fixes& all, std::span<const SampleBlock> pieces) {
   const std::vector<SampleBlock> sample = choose_sample(model, loops, all);
   if (sample.empty()) return std::nullopt;
   // One after the other, so that only one whole replay is in memory.
   auto whole = std::async(std::launch::async, [&] {
     const Ns unedited = replay_whole(model, loops, {}).length;
-    return std::pair(unedited, replay_whole(model, loops, all));
+    Replay fixed = replay_whole(model, loops, all);
+    Forecast checked{unedited, {unedited - fixed.length}};
+    if (!pieces.empty()) {
+      Pricer uncut(model, &loops.parts, pieces);
+      checked = {uncut.length({}, Estimate::kLow), {uncut.saving(all, {}, Estimate::kLow)}};
+    }
+    return std::tuple(unedited, std::move(fixed), checked);
   });
   Pricer pricer(model, &loops.parts, sample);
   Diagnosis result = rank(model, loops, pricer, candidates);
   const Ns sampled_gain = pricer.saving(all, {}, Estimate::kLow);
-  const auto [unedited, fixed] = whole.get();
+  const auto [unedited, fixed, checked] = whole.get();
   result.replay = unedited;
-  if (!is_faithful(model, sampled_gain, result.replay - fixed.length)) return std::nullopt;
+  if (!is_faithful(model, sampled_gain, checked.gain.low, checked.length)) return std::nullopt;
 
   result.limits = find_limits(model, fixed);
   Int priced_calls = 0;
@@ -53,10 +60,12 @@ std::optional<Diagnosis> price_on_sample(const Model& model, const Loops& loops,
 }
 
 Diagnosis price_whole(const Model& model, const Loops& loops,
-                      const std::vector<SharedCandidate>& candidates) {
-  Pricer pricer(model, &loops.parts);
+                      const std::vector<SharedCandidate>& candidates,
+                      std::span<const SampleBlock> pieces) {
+  Pricer pricer(model, &loops.parts, pieces);
   Diagnosis result = rank(model, loops, pricer, candidates);
-  result.replay = pricer.length({}, Estimate::kLow);
+  result.replay =
+      pieces.empty() ? pricer.length({}, Estimate::kLow) : replay_whole(model, loops, {}).length;
   Fixes kept;
   for (const Finding& finding : result.findings) kept.push_back(finding.fix.get());
   result.limits = find_limits(model, replay_whole(model, loops, kept));
@@ -70,8 +79,9 @@ Diagnosis price_fixes(const Model& model, const Loops& loops,
   Fixes all;
   for (const SharedCandidate& candidate : candidates) all.push_back(candidate.get());
   std::optional<Diagnosis> sampled;
-  if (!exact) sampled = price_on_sample(model, loops, candidates, all);
-  Diagnosis result = sampled ? std::move(*sampled) : price_whole(model, loops, candidates);
+  const std::vector<SampleBlock> pieces = whole_pieces(model, loops);
+  if (!exact) sampled = price_on_sample(model, loops, candidates, all, pieces);
+  Diagnosis result = sampled ? std::move(*sampled) : price_whole(model, loops, candidates, pieces);
   result.floor = floor_of(model, edits_of(all, HostCallId(0), model.program.calls.size()));
   return result;
 }
@@ -84,9 +94,25 @@ Forecast joint_forecast(const Model& model, const Diagnosis& diagnosis,
   }
   Fixes after = before;
   for (const Finding* finding : findings) after.push_back(finding->fix.get());
-  Pricer pricer(model, &diagnosis.loops.parts);
+  const std::vector<SampleBlock> pieces = whole_pieces(model, diagnosis.loops);
+  Pricer pricer(model, &diagnosis.loops.parts, pieces);
   return untraced ? pricer.untraced().forecast(after, before, diagnosis.part_of(scope))
                   : pricer.forecast(after, before, diagnosis.part_of(scope));
+}
+
+void unfold(const Model& model, Diagnosis& diagnosis) {
+  const Program& program = model.program;
+  const std::array<Int, 3>& operations = model.trace().fold.operations;
+  const Ns whole = program.folded.whole_length();
+  const double longer = share(whole, program.length);
+  const double more = share(std::accumulate(operations.begin(), operations.end(), Int{0}),
+                            std::ssize(program.work));
+  diagnosis.replay = scaled(diagnosis.replay, longer);
+  diagnosis.unexplained = scaled(diagnosis.unexplained, longer);
+  for (Ns& wait : diagnosis.waits) wait = scaled(wait, more);
+  diagnosis.floor =
+      std::max<Ns>(0, std::min(scaled(diagnosis.floor, more), whole - diagnosis.combined.most()));
+  diagnosis.priced_share /= more;
 }
 
 void add_blame(const Model& model, const Blame::Totals& totals, Diagnosis& diagnosis) {

@@ -128,6 +128,7 @@ struct Diagnosis {
   Gain combined{};  // of all findings
   Gain decisive{};  // of those that set the verdict
   Ns recorder_cost = 0;
+  bool graph_nodes_weigh = false;  // that is much, and most of the work is in graphs
   std::vector<Limit> limits{};
   std::array<Ns, kReasonCount> waits{};
   Ns unexplained = 0;
@@ -160,5 +161,8 @@ void add_blame(const Model& model, const Blame::Totals& totals, Diagnosis& diagn
 // Adds the causes that the trace cannot show, and the doubts.
 void add_doubts(const Model& model, const Overlap& overlap, const Blame::Totals& totals,
                 Diagnosis& diagnosis);
+
+// For a folded trace. Gains are of the whole run already; this makes the other sums so.
+void unfold(const Model& model, Diagnosis& diagnosis);
 
 }  // namespace streamcheck

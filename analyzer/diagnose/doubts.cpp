@@ -32,6 +32,13 @@ class Doubts {
               "{} missing, beside {} that are there; record again, and let the program end by "
               "itself",
               count_text(missing, "record is", "records are"), work));
+    if (const Int unread = trace_.fold.unread_calls; unread > 0) {
+      add(Confidence::kRough,
+          fmt::format("calls from {} are in none of the stretches of this long run that were read; "
+                      "choose a part of it with --from and --to, or add --exact",
+                      count_text(unread, "place")),
+          /*hides_faults=*/true);
+    }
     Table<ProcessId, bool> has_work(trace_.processes.size());
     for (const WorkId id : model_.program.work.ids())
       has_work[trace_.process_of(model_.program.op(id).stream)] = true;
@@ -51,6 +58,19 @@ class Doubts {
                         spelling(feature)));
       }
     }
+  }
+
+  void of_whole_graphs() {
+    const Program& program = model_.program;
+    Ns whole = 0;
+    for (const WorkId id : program.work.ids()) {
+      const ShapeId shape = program.op(id).shape;
+      if (shape && trace_.names[trace_.shapes[shape].name] == kWholeGraph)
+        whole += program.work[id].length();
+    }
+    if (share(whole, program.length) > calibration_.rough_share)
+      add(Confidence::kRough,
+          "graphs were recorded whole, so what could be gained inside them is not known");
   }
 
   void of_missing_calls() {
@@ -111,6 +131,12 @@ class Doubts {
                       "what is left without it",
                       percent_text(added, diagnosis_.untraced_scope)));
     }
+    const auto nodes = std::ranges::count_if(model_.program.work.ids(), [&](WorkId id) {
+      return static_cast<bool>(model_.program.op(id).graph_node);
+    });
+    diagnosis_.graph_nodes_weigh =
+        2 * nodes > std::ssize(model_.program.work) &&
+        share(added, diagnosis_.traced_scope) > calibration_.heavy_recorder;
     const auto bound_by_host = [](const Finding& finding) {
       return finding.cause == "short-kernels" && finding.sets_verdict();
     };
@@ -154,6 +180,7 @@ void add_doubts(const Model& model, const Overlap& overlap, const Blame::Totals&
   Doubts doubts(model, diagnosis);
   doubts.of_missing_records();
   doubts.of_missing_calls();
+  doubts.of_whole_graphs();
   doubts.of_unexplained_time(totals.unexplained);
   doubts.of_communication(overlap);
   doubts.of_the_recorder();

@@ -1,6 +1,7 @@
 #include "analyzer/diagnose/diagnosis.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <tuple>
 
@@ -72,12 +73,15 @@ Finding describe(const Model& model, const Loops& loops, const Candidate& candid
         suspect.site ? suspect.site : model.program.label(model.program.calls[suspect.call]).site;
     return site ? first_alike[site] : site;
   };
+  double calls = 0;  // in a folded trace, one stands for many
   for (const Suspect& suspect : candidate.suspects) {
     if (suspect.part_of) continue;
-    ++found.calls;
-    found.cost += suspect.cost;
+    const double weight = model.program.weight(suspect.call);
+    const Int more = std::max<Int>(1, std::llround(calls += weight)) - found.calls;
+    found.calls += more;
+    found.cost += scaled(suspect.cost, weight);
     SiteUse& use = sites[site_id(suspect)];
-    use = {site_id(suspect), use.calls + 1, use.cost + suspect.cost};
+    use = {site_id(suspect), use.calls + more, use.cost + scaled(suspect.cost, weight)};
   }
   Finding finding{.cause = candidate.cause->name,
                   .phase = candidate.phase,
@@ -92,6 +96,7 @@ Finding describe(const Model& model, const Loops& loops, const Candidate& candid
   Ns worst = -1;
   for (const Suspect& suspect : candidate.suspects) {
     if (suspect.part_of || site_id(suspect) != finding.sites.front().site) continue;
+    if (found.worst && model.program.weight(suspect.call) == 0) continue;
     const bool first_steady = found.worst < warm_up_end && suspect.call >= warm_up_end;
     if (!first_steady && suspect.cost <= worst + worst / 4) continue;
     worst = suspect.cost;

@@ -76,7 +76,7 @@ Ns Pricer::length(const Fixes& fixes, Estimate estimate, PartId part) {
   for (const Block& block : blocks_) {
     if (part && block.part && block.part != part) continue;
     const Lengths& lengths = lengths_.at(key(block, fixes, estimate));
-    length += block.weight * (part && !block.part ? lengths.parts[part] : lengths.whole);
+    length += scaled(part && !block.part ? lengths.parts[part] : lengths.whole, block.weight);
   }
   return length;
 }

@@ -22,13 +22,16 @@ namespace streamcheck {
 struct SampleBlock {
   HostCallId first;
   Model model;
-  Int weight = 0;  // how many blocks it stands for
+  double weight = 0;  // how many blocks it stands for
   PartId part{};
 };
 
 // Empty if a sample would save too little to be worth its error.
 std::vector<SampleBlock> choose_sample(const Model& model, const Loops& loops,
                                        std::span<const Candidate* const> candidates);
+
+// For a folded trace: its pieces, uncut but for the parts of its loops. Else empty.
+std::vector<SampleBlock> whole_pieces(const Model& model, const Loops& loops);
 
 struct Gain {
   Ns low = 0;
@@ -77,7 +80,7 @@ class Pricer {
   struct Block {
     const Model* model = nullptr;
     HostCallId first;
-    Int weight = 0;
+    double weight = 0;
     PartId part{};  // none if it is the whole model
   };
   struct Lengths {

@@ -332,7 +332,7 @@ class Ranking {
       finding.marginal_gain = traced_.saving(listed, without(listed, fix), Estimate::kLow);
       if (const Loop* loop = result_.loop_of(fix->phase))
         finding.gain_per_step =
-            traced_.saving({fix}, {}, Estimate::kLow, part(fix)) / loop->steady_count();
+            traced_.saving({fix}, {}, Estimate::kLow, part(fix)) / loop->steady_in_run();
       if (heavy) {
         finding.gain_without_recorder =
             untraced_.saving(with(baseline(fix), {fix}), baseline(fix),

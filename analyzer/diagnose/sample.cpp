@@ -2,6 +2,7 @@
 #include <map>
 
 #include "analyzer/diagnose/pricer.h"
+#include "base/kinds_of.h"
 
 namespace streamcheck {
 namespace {
@@ -84,7 +85,10 @@ Model excerpt(const Model& model, HostCallId first, std::size_t count) {
 // Twice what a launch queue holds, so that the pipeline's filling and draining at a block's ends
 // is a small part of it.
 constexpr std::size_t kBlockCalls = 2048;
-constexpr std::size_t kKinds = 40;
+constexpr std::size_t kFewestBlocks = 40;
+constexpr std::size_t kMostKinds = 40;
+// Of the time, and of what each cause visibly cost.
+constexpr double kTolerance = 0.01;
 
 struct Block {
   HostCallId first;
@@ -95,7 +99,7 @@ struct Block {
 
 // Steady steps are joined until a block is full. A long range or marked step is cut anywhere, since
 // its calls can repeat without a loop being known.
-std::vector<Block> cut_into_blocks(const Program& program, const Loops& loops) {
+std::vector<Block> cut_into_blocks(const Program& program, const Loops& loops, std::size_t size) {
   std::vector<std::pair<HostCallId, bool>> cuts;
   for (const HostCallId first : loops.parts) cuts.emplace_back(first, false);
   for (const Phase& phase : loops.phases) {
@@ -105,10 +109,15 @@ std::vector<Block> cut_into_blocks(const Program& program, const Loops& loops) {
     const auto offer = [&](HostCallId first) {
       if (first.value < next) return;
       cuts.emplace_back(first, true);
-      next = first.value + kBlockCalls;
+      next = first.value + size;
     };
     for (Int step = loop.warm_up; step < loop.count(); ++step) offer(loop.firsts[step]);
     while (loop.count() == 1 && next < program.calls.size()) offer(HostCallId(next));
+  }
+  // A block has one weight.
+  for (const auto& [first, weight] : program.weights) {
+    const std::optional<Loop>& loop = loops.phases[loops.phase_of(first)].loop;
+    cuts.emplace_back(first, loop && loop->is_steady(first));
   }
   std::ranges::sort(cuts);
   cuts.emplace_back(HostCallId(program.calls.size()), false);
@@ -148,84 +157,42 @@ Features measure(const Program& program, std::span<const Candidate* const> candi
   return features;
 }
 
-class Kind {
- public:
-  Kind(const Features& features, std::vector<std::size_t> blocks) : blocks_(std::move(blocks)) {
-    for (const std::vector<double>& values : features) {
-      double mean = 0;
-      double spread = 0;
-      for (const std::size_t block : blocks_)
-        mean += values[block] / static_cast<double>(blocks_.size());
-      for (const std::size_t block : blocks_)
-        spread += (values[block] - mean) * (values[block] - mean);
-      if (spread > spread_) {
-        spread_ = spread;
-        widest_ = means_.size();
-      }
-      means_.push_back(mean);
-    }
-  }
-
-  // How far off its one block may be for all of them.
-  double risk() const {
-    return blocks_.size() > 1 ? spread_ * static_cast<double>(blocks_.size()) : -1;
-  }
-  Int size() const { return std::ssize(blocks_); }
-
-  // Along the feature that varies most. Blocks that are all alike are halved.
-  std::pair<Kind, Kind> split(const Features& features) {
-    auto middle = std::ranges::stable_partition(blocks_, [&](std::size_t block) {
-                    return features[widest_][block] <= means_[widest_];
-                  }).begin();
-    if (middle == blocks_.begin() || middle == blocks_.end()) middle = blocks_.begin() + size() / 2;
-    return {Kind(features, {blocks_.begin(), middle}), Kind(features, {middle, blocks_.end()})};
-  }
-
-  std::size_t most_typical(const Features& features) const {
-    return std::ranges::min(blocks_, {}, [&](std::size_t block) {
-      double distance = 0;
-      for (std::size_t i = 0; i < features.size(); ++i)
-        distance += (features[i][block] - means_[i]) * (features[i][block] - means_[i]);
-      return distance;
-    });
-  }
-
- private:
-  std::vector<std::size_t> blocks_;
-  std::vector<double> means_;
-  std::size_t widest_ = 0;
-  double spread_ = 0;
-};
-
 }  // namespace
 
 std::vector<SampleBlock> choose_sample(const Model& model, const Loops& loops,
                                        std::span<const Candidate* const> candidates) {
-  const std::size_t calls = model.program.calls.size();
-  if (calls < 2 * kKinds * kBlockCalls) return {};
-  const std::vector<Block> blocks = cut_into_blocks(model.program, loops);
-  const Features features = measure(model.program, candidates, blocks);
+  const Program& program = model.program;
+  if (program.calls.size() < kFewestBlocks * kBlockCalls) return {};
+  const std::vector<Block> blocks = cut_into_blocks(program, loops, kBlockCalls);
+  Population all{.features = measure(program, candidates, blocks)};
   std::map<std::pair<PartId, bool>, std::vector<std::size_t>> by_part;
-  for (std::size_t i = 0; i < blocks.size(); ++i)
-    by_part[{blocks[i].part, blocks[i].repeats}].push_back(i);
-  std::vector<Kind> kinds;
-  for (auto& [part, members] : by_part) kinds.emplace_back(features, std::move(members));
-  while (kinds.size() < std::min(kKinds, blocks.size())) {
-    Kind& riskiest = *std::ranges::max_element(kinds, {}, &Kind::risk);
-    auto [one, other] = riskiest.split(features);
-    riskiest = std::move(one);
-    kinds.push_back(std::move(other));
+  for (std::size_t i = 0; i < blocks.size(); ++i) {
+    if (all.weights.emplace_back(program.weight(blocks[i].first)) > 0)
+      by_part[{blocks[i].part, blocks[i].repeats}].push_back(i);
   }
+  for (auto& [part, members] : by_part) all.groups.push_back(std::move(members));
+  const std::vector<Kind> kinds = kinds_of(all, kTolerance, kMostKinds);
   std::size_t sampled = 0;
-  for (const Kind& kind : kinds) sampled += blocks[kind.most_typical(features)].calls;
-  if (2 * sampled > calls) return {};
+  for (const Kind& kind : kinds) sampled += blocks[kind.typical].calls;
+  if (2 * sampled > program.calls.size()) return {};
   std::vector<SampleBlock> sample;
   for (const Kind& kind : kinds) {
-    const Block& block = blocks[kind.most_typical(features)];
+    const Block& block = blocks[kind.typical];
     sample.push_back(
-        {block.first, excerpt(model, block.first, block.calls), kind.size(), block.part});
+        {block.first, excerpt(model, block.first, block.calls), kind.weight, block.part});
   }
   return sample;
+}
+
+std::vector<SampleBlock> whole_pieces(const Model& model, const Loops& loops) {
+  const Program& program = model.program;
+  std::vector<SampleBlock> pieces;
+  if (program.weights.empty()) return pieces;
+  for (const Block& block : cut_into_blocks(program, loops, program.calls.size())) {
+    if (const double weight = program.weight(block.first); weight > 0)
+      pieces.push_back({block.first, excerpt(model, block.first, block.calls), weight, block.part});
+  }
+  return pieces;
 }
 
 }  // namespace streamcheck

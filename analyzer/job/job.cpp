@@ -15,11 +15,7 @@ namespace {
 Concurrency& operator+=(Concurrency& sum, const Concurrency& more) {
   for (const OpKind kind : {OpKind::kKernel, OpKind::kCopy, OpKind::kMemset})
     sum.of(kind) += WorkCounts(more).of(kind);
-  for (Ns Concurrency::* time :
-       {&Concurrency::busy, &Concurrency::overlapped, &Concurrency::kernel_kernel,
-        &Concurrency::copy_kernel, &Concurrency::copy_copy, &Concurrency::communication,
-        &Concurrency::hidden})
-    sum.*time += more.*time;
+  for (Ns Concurrency::* time : kConcurrencyTimes) sum.*time += more.*time;
   return sum;
 }
 

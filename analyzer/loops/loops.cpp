@@ -1,6 +1,7 @@
 #include "analyzer/loops/loops.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <set>
 #include <span>
@@ -43,6 +44,30 @@ std::vector<Int> slow_steps(const Loop& loop, const Calibration& calibration) {
   return slow;
 }
 
+// Steps that a stretch cuts are no measure of a step, but their calls and their time count.
+void unfold(const Program& program, Loop& loop) {
+  double calls = 0;
+  double time = 0;
+  double uncut_steps = 0;
+  double uncut_calls = 0;
+  for (Int step = loop.warm_up; step < loop.count(); ++step) {
+    double sum = 0;
+    bool uncut = true;
+    for (HostCallId id = loop.firsts[step]; id < loop.firsts[step + 1]; ++id.value) {
+      sum += program.weight(id);
+      uncut = uncut && program.weight(id) > 0;
+    }
+    const double weight = sum / std::max(1U, loop.firsts[step + 1].value - loop.firsts[step].value);
+    calls += sum;
+    time += weight * static_cast<double>(loop.lengths[step]);
+    uncut_steps += uncut ? weight : 0;
+    uncut_calls += uncut ? sum : 0;
+  }
+  loop.whole_steps = uncut_calls > 0 ? std::llround(calls / uncut_calls * uncut_steps) : 0;
+  loop.whole_mean = std::llround(time) / std::max<Int>(1, loop.whole_steps);
+  loop.slow.clear();  // their numbers in the run are not known
+}
+
 // Fills in what follows from the lengths and the warm-up.
 void describe_steady_steps(const Model& model, Loop& loop) {
   const Calibration& calibration = model.calibration();
@@ -58,6 +83,7 @@ void describe_steady_steps(const Model& model, Loop& loop) {
   loop.slow_every = period_of(loop.slow, calibration);
   for (const IntervalSet& busy : model.busy)
     loop.busy = std::max(loop.busy, busy.within(loop.from, loop.until));
+  if (!model.program.weights.empty()) unfold(model.program, loop);
 }
 
 Loop marked_loop(const Model& model, const Window::Marks& marks) {

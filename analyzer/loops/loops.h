@@ -37,6 +37,15 @@ struct Loop {
   std::vector<Int> slow{};  // those far above the median, counted from the loop's first
   Int slow_every = 0;       // 0 unless they come at a fixed distance
 
+  // For a folded trace: how many steady steps the whole run has, and their mean length.
+  Int whole_steps = 0;
+  Ns whole_mean = 0;
+
+  // These three are as the user is told them. All else is of the steps that were read.
+  Int steady_in_run() const { return whole_steps > 0 ? whole_steps : steady_count(); }
+  Int count_in_run() const { return warm_up + steady_in_run(); }
+  Ns mean_in_run() const { return whole_steps > 0 ? whole_mean : mean_step(); }
+
   Int count() const { return std::ssize(lengths); }
   Int steady_count() const { return count() - warm_up; }
   Ns mean_step() const { return (until - from) / steady_count(); }

@@ -201,6 +201,7 @@ class Layout {
     }
     add_work(ops, call_of_op);
     add_intervals();
+    if (window_.folded) add_weights();
     return std::move(program_);
   }
 
@@ -253,6 +254,19 @@ class Layout {
                              .call = call_of_op[id],
                              .first_launch = first[id]};
       program_.work_by_start.push_back(work);
+    }
+  }
+
+  void add_weights() {
+    program_.folded = {.spans = window_.spans, .folded = true};
+    HostCallId first(0);
+    for (const Fold::Piece& piece : trace_.fold.pieces) {
+      const Ns start = window_.local(piece.start);
+      while (first.value < program_.calls.size() && program_.calls[first].start < start)
+        ++first.value;
+      if (!program_.weights.empty() && program_.weights.back().first == first)
+        program_.weights.pop_back();
+      program_.weights.emplace_back(first, piece.weight);
     }
   }
 

@@ -235,12 +235,21 @@ struct Program {
   Table<LabelId, Label> labels{};
   tsl::robin_map<std::uint32_t, Overheads> overheads_by_call{};
 
+  // For a folded trace: its window, and how many calls each one stands for, from these calls on.
+  Window folded{};
+  std::vector<std::pair<HostCallId, double>> weights{};
+
   // These are empty unless the trace has addresses.
   std::vector<Hazard> hazards{};     // by the later work
   std::vector<HostUse> host_uses{};  // by the call before
   // Queries that did not poll, and found an event or this stream finished.
   FlatMap<HostCallId, StreamId> finished_queries{};
 
+  double weight(HostCallId id) const {
+    const auto later =
+        std::ranges::upper_bound(weights, id, {}, &std::pair<HostCallId, double>::first);
+    return later == weights.begin() ? 1 : std::prev(later)->second;
+  }
   std::span<const Hazard> hazards_of(WorkId first, std::size_t count) const {
     const auto at = [&](std::size_t id) {
       return std::ranges::lower_bound(hazards, WorkId(id), {}, &Hazard::later);

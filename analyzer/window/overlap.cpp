@@ -110,6 +110,7 @@ Overlap measure_overlap(const Trace& trace, const Window& window) {
     if (figures.total() > 0) overlap.devices.push_back(figures);
   }
   for (StreamUse& use : streams) {
+    use.busy_time = use.busy.total();
     if (use.stream) overlap.streams.push_back(std::move(use));
   }
   overlap.kernels = longest_first({kernels.begin(), kernels.end()});

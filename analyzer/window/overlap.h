@@ -2,6 +2,7 @@
 
 // What ran at the same time, as recorded. No model is involved.
 
+#include <array>
 #include <functional>
 #include <queue>
 #include <utility>
@@ -35,6 +36,11 @@ struct Concurrency : WorkCounts {
   Ns communication = 0;  // one of NCCL's kernels
   Ns hidden = 0;         // one of those, and a kernel that computes
 };
+
+inline constexpr std::array kConcurrencyTimes{
+    &Concurrency::busy,        &Concurrency::overlapped, &Concurrency::kernel_kernel,
+    &Concurrency::copy_kernel, &Concurrency::copy_copy,  &Concurrency::communication,
+    &Concurrency::hidden};
 
 struct Interval {
   Ns start = 0;
@@ -75,6 +81,8 @@ struct DeviceOverlap : Concurrency {
 
 struct StreamUse : WorkCounts {
   StreamId stream{};
+  Ns busy_time = 0;
+  // On the window's clock.
   IntervalSet busy{};
   IntervalSet copying{};
 };
@@ -89,10 +97,10 @@ struct WorkTotal {
 };
 
 struct Overlap {
-  std::vector<DeviceOverlap> devices;  // those with work in the window, like the streams
-  std::vector<StreamUse> streams;
-  std::vector<WorkTotal> kernels;  // by total time, the longest first, like the copies
-  std::vector<WorkTotal> copies;
+  std::vector<DeviceOverlap> devices{};  // those with work in the window, like the streams
+  std::vector<StreamUse> streams{};
+  std::vector<WorkTotal> kernels{};  // by total time, the longest first, like the copies
+  std::vector<WorkTotal> copies{};
 
   std::vector<const StreamUse*> all_streams() const {
     std::vector<const StreamUse*> all;
@@ -111,5 +119,8 @@ std::vector<const StreamUse*> busiest(const Trace& trace, std::vector<const Stre
 Interval interval_of(const Trace& trace, const Window& window, const Operation& op);
 
 Overlap measure_overlap(const Trace& trace, const Window& window);
+
+// Makes the counts and the sums of a folded trace's stretches those of its whole run.
+void unfold(const Trace& trace, const Window& window, Overlap& overlap);
 
 }  // namespace streamcheck

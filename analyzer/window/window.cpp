@@ -163,6 +163,17 @@ std::vector<Span> instances(const Trace& trace, const std::vector<Range>& ranges
   return spans;
 }
 
+// What a folded trace has of `all`.
+std::vector<Span> stretches_of(const Trace& trace, const Span& all) {
+  std::vector<Range> stretches;
+  for (const Fold::Stretch& stretch : trace.fold.stretches) {
+    const Ns start = std::max(stretch.start, all.start);
+    if (const Ns end = std::min(stretch.last_issue, all.last_issue); start < end)
+      stretches.push_back({start, end});
+  }
+  return stretches.empty() ? std::vector{all} : merged(instances(trace, stretches, {}));
+}
+
 void clip(std::vector<Span>& spans, Ns from, Ns to) {
   std::erase_if(spans, [&](const Span& span) { return span.end < from || span.start > to; });
   for (Span& span : spans) {
@@ -186,6 +197,12 @@ std::vector<Ns> step_lengths(const std::vector<Span>& steps) {
 Ns Window::local(Ns time) const {
   const Span& span = *span_at(spans, time);
   return span.offset + std::clamp(time, span.start, span.end) - span.start;
+}
+
+Ns Window::trace_time(Ns local) const {
+  const auto later = std::ranges::upper_bound(spans, local, {}, &Span::offset);
+  const Span& span = later == spans.begin() ? *later : *std::prev(later);
+  return span.start + local - span.offset;
 }
 
 bool Window::holds(Ns time) const {
@@ -228,6 +245,11 @@ Window choose_window(const Trace& trace, const WindowRequest& request,
     if (window.process)
       steps = marks.thread ? instances(trace, named, marks.thread, window.process)
                            : std::vector<Span>();
+  }
+  if (trace.fold) {
+    window.spans = stretches_of(trace, window.spans.front());
+    window.folded = true;
+    std::erase_if(steps, [&](const Span& step) { return !window.holds(step.start); });
   }
   const Ns earliest = all.start > everything.start ? all.start : std::numeric_limits<Ns>::min();
   const Ns from = request.from ? all.start + *request.from : earliest;

@@ -28,7 +28,9 @@ struct Window {
     Ns last_issue = 0;  // calls after this are outside, although work goes on until `end`
     Ns offset = 0;      // `start` on the window's clock
   };
-  std::vector<Span> spans;
+  std::vector<Span> spans{};
+  // The spans are the stretches of a folded trace, and stand for all that lies between them too.
+  bool folded = false;
   ProcessId process{};  // set if it holds only what that does. Its spans are those of all.
 
   // The instances of the range that was asked for, or else the steps that a framework marked.
@@ -43,6 +45,10 @@ struct Window {
   } marks{};
 
   Ns length() const { return spans.back().offset + spans.back().end - spans.back().start; }
+  // These two are as the user is told them: with what a folded trace leaves out.
+  Ns whole_length() const { return folded ? spans.back().end - spans.front().start : length(); }
+  Ns whole_time(Ns local) const { return folded ? trace_time(local) - spans.front().start : local; }
+  Ns trace_time(Ns local) const;
   // A trace time on the window's clock.
   Ns local(Ns time) const;
   // For what a thread does at that time.

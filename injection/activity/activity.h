@@ -31,6 +31,9 @@ void stop_activity(const Cupti& cupti, bool with_calls);
 // That makes streams wait for each other, and so changes the program.
 bool can_record_events(const Cupti& cupti);
 
+// With its nodes traced, a graph is launched node by node, which can take many times as long.
+bool records_graphs_whole();
+
 struct RecycleBuffer {
   std::size_t used = 0;
   bool retired = false;

@@ -22,7 +22,8 @@ const Record& as(const CUpti_Activity& record) {
 
 bool is_work(CUpti_ActivityKind kind) {
   return kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL || kind == CUPTI_ACTIVITY_KIND_MEMCPY ||
-         kind == CUPTI_ACTIVITY_KIND_MEMCPY2 || kind == CUPTI_ACTIVITY_KIND_MEMSET;
+         kind == CUPTI_ACTIVITY_KIND_MEMCPY2 || kind == CUPTI_ACTIVITY_KIND_MEMSET ||
+         kind == CUPTI_ACTIVITY_KIND_GRAPH_TRACE;
 }
 
 OverheadKind overhead_kind(std::uint32_t cupti_kind) {
@@ -111,6 +112,10 @@ bool ActivityDecoder::write_record(const CUpti_Activity& record) {
       return write_work<KernelRow>(
           as<CUpti_ActivityKernel9>(record),
           [&](const auto& kernel, KernelRow& row) { row.shape = shape_of(kernel); });
+    case CUPTI_ACTIVITY_KIND_GRAPH_TRACE:
+      return write_work<KernelRow>(
+          as<CUpti_ActivityGraphTrace>(record),
+          [&](const auto& /*graph*/, KernelRow& row) { row.shape = shape_of_graphs(); });
     case CUPTI_ACTIVITY_KIND_MEMCPY:
       return write_work<CopyRow>(as<CUpti_ActivityMemcpy5>(record),
                                  fill_copy<CUpti_ActivityMemcpy5>);
@@ -161,8 +166,10 @@ bool ActivityDecoder::write_work(const Record& record, Fill fill) {
   row.device = record.deviceId;
   row.context = record.contextId;
   row.stream = record.streamId;
-  row.channel = Int{record.channelID};
-  if (record.graphNodeId != 0) row.graph_node = static_cast<Int>(record.graphNodeId);
+  if constexpr (requires { record.channelID; }) {
+    row.channel = Int{record.channelID};
+    if (record.graphNodeId != 0) row.graph_node = static_cast<Int>(record.graphNodeId);
+  }
   fill(record, row);
   edges_.add(row);
   return true;
@@ -189,6 +196,14 @@ Int ActivityDecoder::shape_of(const CUpti_ActivityKernel9& kernel) {
   const std::string name = demangle(mangled);
   std::apply([&](auto... values) { writer_.add(ShapeRow{0, shape, name, values...}); }, geometry);
   return shape;
+}
+
+Int ActivityDecoder::shape_of_graphs() {
+  if (!graph_shape_) {
+    graph_shape_ = shape_count_++;
+    writer_.add(ShapeRow{.shape = *graph_shape_, .name = kWholeGraph});
+  }
+  return *graph_shape_;
 }
 
 void ActivityDecoder::write_context(const CUpti_ActivityContext& context) {

@@ -34,6 +34,7 @@ class ActivityDecoder {
   template <class Row, class Record, class Fill>
   bool write_work(const Record& record, Fill fill);
   Int shape_of(const CUpti_ActivityKernel9& kernel);
+  Int shape_of_graphs();
   void write_context(const CUpti_ActivityContext& context);
   bool write_migration(const CUpti_ActivityUnifiedMemoryCounter2& counter);
   bool write_overhead(const CUpti_ActivityOverhead& overhead);
@@ -45,6 +46,7 @@ class ActivityDecoder {
   using Geometry = std::array<Int, 9>;
   std::map<std::string, std::map<Geometry, Int>, std::less<>> shapes_;  // by mangled name
   Int shape_count_ = 0;
+  MaybeInt graph_shape_;
   HeldRecords held_;
   CallRecords calls_;
 };

@@ -4,7 +4,9 @@
 #include <array>
 #include <ranges>
 
+#include "base/system.h"
 #include "injection/log/process_facts.h"
+#include "protocol/control.h"
 #include "trace/cuda/cuda_api.h"
 
 namespace streamcheck::injection {
@@ -35,11 +37,15 @@ bool can_record_events(const Cupti& cupti) {
   return cupti.version < kCupti12Point8 || cupti.version >= kCupti13;
 }
 
+bool records_graphs_whole() { return environment_variable(kGraphsVariable) == "whole"; }
+
 void start_activity(const Cupti& cupti, bool late, bool with_calls) {
   enable_devices(cupti, late);
   enable(cupti, CUPTI_ACTIVITY_KIND_CONTEXT, late);
   enable(cupti, CUPTI_ACTIVITY_KIND_STREAM, late);
   for (const CUpti_ActivityKind kind : kWorkKinds) enable(cupti, kind);
+  // This takes the place of the records of their nodes.
+  if (records_graphs_whole()) enable(cupti, CUPTI_ACTIVITY_KIND_GRAPH_TRACE);
   if (!with_calls) return;
   if (can_record_events(cupti)) enable(cupti, CUPTI_ACTIVITY_KIND_CUDA_EVENT);
   // In CUDA 12.8 these records turn on the timing of events as well.

@@ -45,7 +45,7 @@ void hash_download(const HostSide& side, CUstream stream) {
   // download replaces them.
   auto* pending = new Pending{side, in_graph};
   if (DRIVER(cuLaunchHostFunc)(stream, hash_in_stream, pending) != CUDA_SUCCESS) delete pending;
-  drain_at_exit();
+  owe_wait(stream);
 }
 
 }  // namespace streamcheck::intervene

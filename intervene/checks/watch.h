@@ -6,21 +6,31 @@
 //
 // All of these do nothing unless the plan's duty is to watch.
 
+#include <atomic>
+
 #include "intervene/core/driver.h"
 #include "intervene/core/host_side.h"
 
 namespace streamcheck::intervene {
 
-// The driver's own pinned memory shares its pages with nothing of the program's but more of that.
-// Of other memory, only pages that lie wholly within a buffer are protected.
-void watch_note_allocated(Span pinned);
-void watch_note_freed(const void* pinned);
+// Every `write` in the process reads it.
+inline constinit std::atomic<bool> pages_were_protected{false};
 
 // After a copy of pinned memory was issued, and not waited for.
 void watch_copy(const HostSide& side, CUstream stream);
+// These carry a copy's order on to other streams.
+void watch_event_recorded(CUevent event, CUstream stream);
+void watch_event_awaited(CUevent event, CUstream stream);
+
 void watch_wait_left_out();
-void watch_wait_made();
+// For a stream, an event, or, with null, everything.
+void watch_wait_made(const void* awaited);
 // Before memory is unpinned, or a context ends.
 void watch_let_go();
+
+// A system call does not fault on a protected page, but fails. So it is looked at before.
+void watch_system_call(Span bytes, bool writes);
+// As a hook returns: protects again what the driver, or such a call, had to be given.
+void watch_resume();
 
 }  // namespace streamcheck::intervene

@@ -8,6 +8,7 @@
 namespace streamcheck::intervene {
 
 constinit thread_local bool in_hook = false;
+constinit thread_local bool has_called_cuda = false;
 
 void* driver_symbol(const char* name) {
   void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);

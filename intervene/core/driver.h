@@ -25,6 +25,9 @@ void* driver_symbol(const char* name);
 // Set while a thread is in a hook. What the driver calls meanwhile passes through.
 extern constinit thread_local bool in_hook [[gnu::tls_model("initial-exec")]];
 
+// A thread that has not may be the one on which the driver calls host functions.
+extern constinit thread_local bool has_called_cuda [[gnu::tls_model("initial-exec")]];
+
 class HookScope {
  public:
   HookScope() : nested_(in_hook) { in_hook = true; }

@@ -28,6 +28,7 @@ struct Streams {
   std::map<CUcontext, Context> contexts;
   std::map<CUstream, CUcontext> programs;
   std::set<CUstream> raised;
+  std::set<std::pair<CUcontext, CUstream>> owed;
   // Work that no handle leads to: that of destroyed streams, and of threads' own default streams.
   std::vector<Event> loose_ends;
   std::map<std::pair<std::thread::id, CUcontext>, Event> per_thread;
@@ -50,6 +51,15 @@ bool is_default(CUstream stream) {
   return stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
 }
 
+void make_owed_waits() {
+  Streams& all = the<Streams>();
+  const std::scoped_lock lock(all.mutex);
+  for (const auto& [context, stream] : std::exchange(all.owed, {})) {
+    const ContextScope scope(context);
+    stream != nullptr ? DRIVER(cuStreamSynchronize)(stream) : DRIVER(cuCtxSynchronize)();
+  }
+}
+
 }  // namespace
 
 void note_stream_made(CUstream stream) {
@@ -63,6 +73,9 @@ void note_stream_ends(CUstream stream) {
   const std::scoped_lock lock(all.mutex);
   all.raised.erase(stream);
   const auto known = all.programs.extract(stream);
+  // Its handle ends here, but its work goes on.
+  if (known && all.owed.erase({known.mapped(), stream}) > 0)
+    all.owed.emplace(known.mapped(), nullptr);
   if (!known || !plan_has(Action::kReuse)) return;
   const ContextScope scope(known.mapped());
   if (!is_capturing()) std::erase_if(all.loose_ends, has_happened);
@@ -159,16 +172,22 @@ void drain() {
   }
 }
 
-void drain_at_exit() {
+void owe_wait(CUstream stream) {
   static const pid_t kOwner = getpid();  // a forked child has no CUDA
   // The runtime has set its own handler by now, so this one runs before that.
   [[maybe_unused]] static const int kSet = std::atexit([] {
     const HookScope scope;
-    if (getpid() == kOwner) drain();
+    if (getpid() == kOwner) make_owed_waits();
   });
+  CUcontext context = current_context();
+  Streams& all = the<Streams>();
+  const std::scoped_lock lock(all.mutex);
+  // Another thread's own default stream has no handle. The common one waits for it.
+  all.owed.emplace(context, stream == CU_STREAM_PER_THREAD ? CU_STREAM_LEGACY : stream);
 }
 
 void drop_own_streams() {
+  make_owed_waits();
   Streams& all = the<Streams>();
   const std::scoped_lock lock(all.mutex);
   for (const auto& [thread, end] : all.per_thread) all.loose_ends.push_back(end);

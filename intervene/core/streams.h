@@ -38,8 +38,9 @@ std::optional<Fence> fence_all_work();
 
 // Waits for all contexts that were given work.
 void drain();
-// For a program whose waits are not all made: its last work must not be cut off.
-void drain_at_exit();
+// A wait for that stream, or with null for the device, was not made. It is made at exit, so that
+// the program's last work is not cut off.
+void owe_wait(CUstream stream);
 
 // Before a context may end, and after it has.
 void drop_own_streams();

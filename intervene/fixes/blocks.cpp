@@ -67,7 +67,6 @@ void free_all(const std::list<Kept>& blocks) {
     wait_for(kept.fence);
     if (kept.shape.kind.pinned) {
       watch_let_go();
-      watch_note_freed(kept.block);
       DRIVER(cuMemFreeHost)(kept.block);
     } else {
       DRIVER(cuMemFree)(std::bit_cast<CUdeviceptr>(kept.block));
@@ -98,7 +97,7 @@ CUresult take_block(BlockKind kind, std::size_t bytes, void** block) {
   Shape shape{kind, size_class(bytes), current_context()};
   if (const std::optional<Kept> kept = take_kept(shape)) {
     wait_for(kept->fence);
-    if (kind.pinned) watch_wait_made();
+    if (kind.pinned) watch_wait_made(nullptr);
     *block = kept->block;
   } else {
     CUresult result = allocate(shape, block);

@@ -43,8 +43,8 @@ struct CopyCall {
 bool looks_at_copies();
 CUresult copy(const CopyCall& call, Make<> make, MakeOn make_on);
 
-// A sync or a query. `stream` is null unless it is about one.
-CUresult wait(CallKind kind, CUstream stream, Make<> make);
+// A sync or a query. It is for the device if both handles are null.
+CUresult wait(CallKind kind, CUstream stream, CUevent event, Make<> make);
 CUresult read_timer(CUevent start, CUevent end, Make<> make);
 
 CUresult allocate(BlockKind kind, std::size_t bytes, void** block, Make<> make);

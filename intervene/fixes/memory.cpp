@@ -34,10 +34,7 @@ void wait_before_freeing() {
 CUresult allocate(BlockKind kind, std::size_t bytes, void** block, Make<> make) {
   const bool reuses = bytes > 0 && block != nullptr && !is_capturing() &&
                       applies(Action::kReuse, kind.pinned ? CallKind::kPin : CallKind::kAlloc);
-  const CUresult result = reuses ? take_block(kind, bytes, block) : allocate_otherwise(make);
-  if (result == CUDA_SUCCESS && kind.pinned && bytes > 0)
-    watch_note_allocated({static_cast<char*>(*block), static_cast<char*>(*block) + bytes});
-  return result;
+  return reuses ? take_block(kind, bytes, block) : allocate_otherwise(make);
 }
 
 CUresult release(bool pinned, void* block, Make<> make) {
@@ -48,13 +45,12 @@ CUresult release(bool pinned, void* block, Make<> make) {
       keep_block(block, std::move(*fence));
       count(&Tally::changed_calls);
       watch_wait_left_out();
-      drain_at_exit();
+      owe_wait(nullptr);
       return CUDA_SUCCESS;
     }
   }
   wait_before_freeing();
   forget_block(block);
-  watch_note_freed(block);
   return make();
 }
 
@@ -73,7 +69,7 @@ CUresult unregister_memory(void* first, Make<> make) {
   if (keep_registered(first, applies(Action::kReuse, CallKind::kUnpin))) {
     count(&Tally::changed_calls);
     watch_wait_left_out();
-    drain_at_exit();
+    owe_wait(nullptr);
     return CUDA_SUCCESS;
   }
   wait_before_freeing();

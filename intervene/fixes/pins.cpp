@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 #include "intervene/checks/watch.h"
@@ -29,7 +30,9 @@ struct Pins {
   std::mutex mutex;
   std::map<char*, Pinned> ours;      // by their ends; they do not overlap
   std::map<void*, Pinned> programs;  // by their beginnings; only those that may become ours
-  std::mutex pinning;                // one thread at a time adds a range
+  std::vector<std::pair<Span, void (*)(Span)>> postponed;
+  std::atomic<bool> any_postponed{false};
+  std::mutex pinning;  // one thread at a time adds a range
 
   // The caller holds the lock.
   void update_bounds() const {
@@ -114,6 +117,29 @@ bool is_pinned_by_us(Span bytes) {
 void unpin(Span bytes) { unregister(the<Pins>().take_out(bytes)); }
 
 void unpin_all() { unpin({lowest_pinned, highest_pinned}); }
+
+bool postpone(Span bytes, void (*release)(Span)) {
+  if (has_called_cuda && !is_capturing()) return false;
+  Pins& pins = the<Pins>();
+  const std::scoped_lock lock(pins.mutex);
+  const auto found = pins.ours.upper_bound(bytes.begin);
+  if (found == pins.ours.end() || !found->second.bytes.overlaps(bytes)) return false;
+  pins.postponed.emplace_back(bytes, release);
+  return pins.any_postponed = true;
+}
+
+void release_postponed() {
+  Pins& pins = the<Pins>();
+  if (!pins.any_postponed || is_capturing()) return;
+  std::unique_lock lock(pins.mutex);
+  pins.any_postponed = false;
+  const auto all = std::exchange(pins.postponed, {});
+  lock.unlock();
+  for (const auto& [bytes, release] : all) {
+    unpin(bytes);
+    release(bytes);
+  }
+}
 
 bool register_again(Span bytes, unsigned int flags) {
   Pins& pins = the<Pins>();

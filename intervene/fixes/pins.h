@@ -23,6 +23,11 @@ bool is_pinned_by_us(Span bytes);
 void unpin(Span bytes);
 void unpin_all();
 
+// Unpinning is a call that a host function may not make, and that would break a capture. Memory
+// that is given back at such a moment is kept until the next hook. False if it need not be.
+bool postpone(Span bytes, void (*release)(Span));
+void release_postponed();
+
 // For a program that registers the same buffer again and again: the driver never hears that it was
 // unregistered. Each says whether that is so, and no call is to be made.
 bool register_again(Span bytes, unsigned int flags);

@@ -43,10 +43,11 @@ class Issue {
   Int number_;
 };
 
-void note_wait_left_out() {
+// For that stream, or with null for all.
+void note_wait_left_out(CUstream stream) {
   count(&Tally::changed_calls);
   watch_wait_left_out();
-  drain_at_exit();
+  owe_wait(stream);
 }
 
 // An upload whose source the program may reuse at once.
@@ -99,19 +100,29 @@ class Deferred {
     for (const auto& [upload, thread, context] : uploads_) {
       if (stream != nullptr && thread == std::this_thread::get_id() &&
           context == current_context()) {
-        upload.issue(stream);
+        keep(upload.issue(stream));
         continue;
       }
       const ContextScope scope(context);
-      upload.issue(CU_STREAM_LEGACY);
+      keep(upload.issue(CU_STREAM_LEGACY));
       DRIVER(cuStreamSynchronize)(CU_STREAM_LEGACY);
-      watch_wait_made();
+      watch_wait_made(CU_STREAM_LEGACY);
     }
     uploads_.clear();
     any_ = false;
   }
 
+  // The error that such an upload could not return itself, or else `result`.
+  CUresult error_or(CUresult result) {
+    return error_ != CUDA_SUCCESS && result == CUDA_SUCCESS ? error_.exchange(CUDA_SUCCESS)
+                                                            : result;
+  }
+
  private:
+  void keep(CUresult result) {
+    if (result != CUDA_SUCCESS) error_ = result;
+  }
+
   struct Entry {
     Upload upload;
     std::thread::id thread;
@@ -120,6 +131,7 @@ class Deferred {
   std::mutex mutex_;
   std::vector<Entry> uploads_;
   std::atomic<bool> any_{false};
+  std::atomic<CUresult> error_{CUDA_SUCCESS};
 };
 
 CUstream stream_for(CallKind kind, CUstream given) {
@@ -156,13 +168,13 @@ CUstream issue_copy(const CopyCall& call, Make<> make, MakeOn make_on, CUresult&
   if (keeps_streams()) note_use(stream);
   if (pinned_here) count(&Tally::changed_calls);
   if (blocks || (must_end && !is_capturing())) {
-    if (blocks != call.blocking) note_wait_left_out();
+    if (blocks != call.blocking) note_wait_left_out(stream);
     if (!as_given || !blocks) result = DRIVER(cuStreamSynchronize)(stream);
-    watch_wait_made();
+    watch_wait_made(stream);
     return nullptr;
   }
   if (has_host) watch_copy(call.host, stream);
-  if (pinned_here || call.blocking) note_wait_left_out();
+  if (pinned_here || call.blocking) note_wait_left_out(stream);
   return stream;
 }
 
@@ -181,7 +193,7 @@ CUresult put_in_stream(CallKind kind, CUstream stream, Make<> make, MakeOn make_
   if (applies(Action::kRaisePriority, kind) && raise_priority(chosen)) count(&Tally::changed_calls);
   const CUresult result = chosen == stream ? make() : make_on(chosen);
   if (result == CUDA_SUCCESS && is_work) note_use(chosen);
-  return result;
+  return the<Deferred>().error_or(result);
 }
 
 bool looks_at_copies() { return !plan().rules.empty() || plan().duty == Duty::kHash; }
@@ -192,7 +204,8 @@ CUresult copy(const CopyCall& call, Make<> make, MakeOn make_on) {
     Upload upload{call.upload_to, call.host};
     if (call.blocking && applies(Action::kAsync, CallKind::kCopy) && upload.take_bytes()) {
       the<Deferred>().add(std::move(upload));
-      note_wait_left_out();
+      count(&Tally::changed_calls);
+      watch_wait_left_out();
       return CUDA_SUCCESS;
     }
     if (!call.blocking && std::cmp_greater_equal(call.host.width, kLeastPinnedBytes) &&
@@ -214,9 +227,9 @@ CUresult copy(const CopyCall& call, Make<> make, MakeOn make_on) {
   return result;
 }
 
-CUresult wait(CallKind kind, CUstream stream, Make<> make) {
+CUresult wait(CallKind kind, CUstream stream, CUevent event, Make<> make) {
   if (applies(Action::kSkip, kind)) {
-    note_wait_left_out();
+    note_wait_left_out(stream);
     return CUDA_SUCCESS;
   }
   settle();
@@ -228,11 +241,11 @@ CUresult wait(CallKind kind, CUstream stream, Make<> make) {
   } else if (kind == CallKind::kStreamQuery) {
     result = DRIVER(cuStreamQuery)(other);
   } else {
-    note_wait_left_out();
+    note_wait_left_out(stream);
     result = DRIVER(cuStreamSynchronize)(other);
   }
-  if (result == CUDA_SUCCESS) watch_wait_made();
-  return result;
+  if (result == CUDA_SUCCESS) watch_wait_made(other != nullptr ? static_cast<void*>(other) : event);
+  return the<Deferred>().error_or(result);
 }
 
 // It would fail where the sync before it was left out.
@@ -240,7 +253,7 @@ CUresult read_timer(CUevent start, CUevent end, Make<> make) {
   const CUresult result = make();
   if (result != CUDA_ERROR_NOT_READY || plan().rules.empty()) return result;
   for (CUevent event : {start, end}) DRIVER(cuEventSynchronize)(event);
-  watch_wait_made();
+  watch_wait_made(end);
   return make();
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <set>
 
@@ -38,18 +39,22 @@ constexpr std::array kBans{Ban{"any-null-stream", "used the legacy default strea
 
 void apply(const Ban& ban, const Report& report, IgnoreFile& ignored,
            std::vector<Violation>& violations) {
-  std::map<SiteId, Int> calls;
+  std::map<SiteId, double> calls;
   for (const Model* model : report.models()) {
     const Program& program = model->program;
-    for (const HostCall& call : program.calls) {
-      if (call.label && ban.is_broken_by(program, call)) ++calls[program.label(call).site];
+    for (const HostCallId id : program.calls.ids()) {
+      const HostCall& call = program.calls[id];
+      if (call.label && ban.is_broken_by(program, call))
+        calls[program.label(call).site] += program.weight(id);
     }
   }
   for (const auto& [id, count] : calls) {
     const std::optional<Site> site = id ? std::optional(report.trace.sites[id]) : std::nullopt;
     if (!ignored.covers(ban.name, site.value_or(Site())))
       violations.push_back(
-          {std::string(ban.name), fmt::format("{} {}", count_text(count, "call"), ban.deed), site});
+          {std::string(ban.name),
+           fmt::format("{} {}", count_text(std::max(1LL, std::llround(count)), "call"), ban.deed),
+           site});
   }
 }
 

@@ -22,6 +22,7 @@ struct RunOptions {
   bool force = false;
   bool armed = false;
   bool data = false;
+  std::string graphs{};
   // 0 stands for none.
   Ns delay = 0;
   Ns duration = 0;
@@ -91,11 +92,13 @@ struct ExportOptions : ReadOptions {
 int export_command(const ExportOptions& options);
 
 struct DiffOptions : ReadOptions {
+  bool exact = false;
   std::string format = "text";
 };
 int diff_command(const DiffOptions& options);
 
 struct CheckOptions : ReadOptions {
+  bool exact = false;
   Criteria criteria{};
   std::string ignore{};
   std::string format = "text";

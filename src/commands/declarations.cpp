@@ -35,6 +35,10 @@ void add_window(CLI::App& command, WindowRequest& window) {
            [&](const std::string& time) { window.to = parse_time(time); });
 }
 
+void add_exact(CLI::App& command, bool& exact) {
+  command.add_flag("--exact", exact, "Read and replay a long run whole, and not a sample of it");
+}
+
 template <class Options>
 CLI::Option* add_trace_output(CLI::App& command, Options& options) {
   command.add_flag("-f,--force,--force-overwrite", options.force, "Overwrite the trace file");
@@ -93,6 +97,9 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
   CLI::Option* armed =
       run->add_flag("--armed", options.armed, "Record nothing until `attach` asks");
   run->add_flag("--data", options.data, "Also hash uploads and watch what the host reads; slower");
+  run->add_option("--graphs", options.graphs,
+                  "Record each node of a CUDA graph, or, for far less, each launch as a whole")
+      ->check(CLI::IsMember({"nodes", "whole"}));
   for (CLI::Option* option : not_when_armed) armed->excludes(option);
   run->add_option("command", options.command, "The program and its arguments")->type_name("");
   run->footer("Example:\n  streamcheck run -o before.sqlite ./myapp --size 4096");
@@ -144,8 +151,7 @@ CLI::App* add_report(CLI::App& app, ReportOptions& options) {
                    "Name the causes and price their fixes");
   add_output(*report, options, {"text", "json", "html"});
   report->add_flag("--all", options.all, "Do not cut lists short");
-  report->add_flag("--exact", options.exact,
-                   "Replay a very long run whole, and not a sample of it");
+  add_exact(*report, options.exact);
   return report;
 }
 
@@ -185,6 +191,7 @@ CLI::App* add_diff(CLI::App& app, DiffOptions& options) {
       add_reader(app, "diff", "Compare two runs: did the fix work?", "before.sqlite after.sqlite",
                  options, CLI::detail::expected_max_vector_size);
   diff->get_option("trace")->description("BEFORE and AFTER (default: the two newest here)");
+  add_exact(*diff, options.exact);
   add_format(*diff, options.format, {"text", "json"});
   return diff;
 }
@@ -210,6 +217,7 @@ CLI::App* add_check(CLI::App& app, CheckOptions& options) {
   };
   percent("--max-gain", "Fail if fixes could save more", criteria.max_gain);
   percent("--min-overlap", "Fail if less of a GPU's busy time has overlap", criteria.min_overlap);
+  add_exact(*check, options.exact);
   check->add_flag("--paid-once", criteria.paid_once, "Count set-up costs too");
   check->add_option("--ignore", options.ignore, "A list of what is intended")->type_name("FILE");
   add_output(*check, options, {"text", "json", "sarif"});

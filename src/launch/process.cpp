@@ -11,6 +11,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <fstream>
+#include <ranges>
 #include <sstream>
 #include <system_error>
 
@@ -31,6 +32,20 @@ bool program_has_it(const siginfo_t& signal, pid_t program) {
       signal.si_code == SI_KERNEL && (signal.si_signo == SIGINT || signal.si_signo == SIGQUIT);
   return (from_keyboard && getpgid(program) == getpgrp()) ||
          (signal.si_code == SI_USER && signal.si_pid == program);
+}
+
+// As under nohup. A held signal is queued all the same.
+bool is_ignored(int signal) {
+  struct sigaction action{};
+  return sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+// A launcher's workers have sessions of their own. They become our children as their parents die.
+void kill_children() {
+  do {
+    std::ifstream children("/proc/thread-self/children");
+    for (pid_t child = 0; children >> child;) kill(child, SIGKILL);
+  } while (wait(nullptr) > 0);
 }
 
 std::string hint_for(const std::string& program, int error) {
@@ -78,7 +93,7 @@ pid_t Supervisor::start(const std::vector<std::string>& command,
     sigaction(SIGCHLD, &on_child_before_, nullptr);
     sigprocmask(SIG_SETMASK, &mask_before_, nullptr);
     if (!input.empty()) {
-      setpgid(0, 0);
+      setsid();  // with no terminal, it cannot be stopped for reading one
       prctl(PR_SET_PDEATHSIG, SIGKILL);
       dup2(open(input.c_str(), O_RDONLY | O_CLOEXEC), STDIN_FILENO);
     }
@@ -119,6 +134,7 @@ int Supervisor::run(const std::vector<std::string>& command,
 std::optional<int> Supervisor::run_unattended(const std::vector<std::string>& command,
                                               const std::map<std::string, std::string>& variables,
                                               const Unattended& how) const {
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
   const pid_t program = start(command, variables, how.input, how.output);
   const Ns deadline = steady_clock() + how.limit;
   int status = 0;
@@ -126,9 +142,9 @@ std::optional<int> Supervisor::run_unattended(const std::vector<std::string>& co
     const Ns left = how.limit > 0 ? deadline - steady_clock() : kSecond;
     const timespec patience{left / kSecond, left % kSecond};
     const int signal = left > 0 ? sigtimedwait(&held_, nullptr, &patience) : 0;
-    if (signal < 0 || signal == SIGCHLD) continue;
+    if (signal < 0 || signal == SIGCHLD || (signal > 0 && is_ignored(signal))) continue;
     kill(-program, SIGKILL);
-    waitpid(program, nullptr, 0);
+    kill_children();
     if (signal == 0) return std::nullopt;
     throw Error(fmt::format("stopped by signal {}", signal));
   }
@@ -150,6 +166,17 @@ std::filesystem::path find_program(const std::string& word) {
       return canonical(file, missing);
   }
   return {};
+}
+
+std::vector<std::filesystem::path> code_named_by(const std::vector<std::string>& command) {
+  std::vector<std::filesystem::path> files{find_program(command.front())};
+  for (const std::string& word : command | std::views::drop(1)) {
+    std::error_code missing;
+    if (std::filesystem::is_regular_file(word, missing) &&
+        (access(word.c_str(), X_OK) == 0 || word.ends_with(".py") || word.ends_with(".sh")))
+      files.push_back(std::filesystem::canonical(word, missing));
+  }
+  return files;
 }
 
 std::string last_line_of(const std::string& output) {

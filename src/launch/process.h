@@ -39,8 +39,8 @@ class Supervisor {
           const std::map<std::string, std::string>& variables,
           const std::string& output = {}) const;
 
-  // For one run of many. It has a process group of its own, all of which is killed at the limit, or
-  // when we are interrupted. Its wait status, or nothing if it reached the limit.
+  // For one run of many. It has a session of its own, and all that it started is killed at the
+  // limit, or when we are interrupted. Its wait status, or nothing if it reached the limit.
   struct Unattended {
     std::string input;
     std::string output;
@@ -62,6 +62,9 @@ class Supervisor {
 
 // The file that starting this word runs, with links followed. Empty if there is none.
 std::filesystem::path find_program(const std::string& word);
+
+// That file, and those of the command's other words that are programs or scripts.
+std::vector<std::filesystem::path> code_named_by(const std::vector<std::string>& command);
 
 // Of the file that a program's output went to.
 std::string last_line_of(const std::string& output);

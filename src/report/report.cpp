@@ -14,6 +14,18 @@
 namespace streamcheck {
 namespace {
 
+Selection selection_for(const AnalysisRequest& request) {
+  // Ranks must have the same collectives to be joined, and a range may be anywhere.
+  if (request.in_job || request.window.range) return {};
+  Selection selection{request.window.from, request.window.to};
+  // Overlap alone takes a quarter of the time, and is then measured, not estimated.
+  constexpr Int kLong = 1'000'000;
+  constexpr Int kLongForOverlap = 8'000'000;
+  if (request.may_fold && !request.exact)
+    selection.fold_from = request.depth == Depth::kOverlap ? kLongForOverlap : kLong;
+  return selection;
+}
+
 // Null if its trace had nothing to analyze.
 std::unique_ptr<Report> digest_summary(const std::filesystem::path& file,
                                        const AnalysisRequest& request, Digest& digest) {
@@ -57,6 +69,9 @@ void add_others(std::vector<Digest>& digests, Report& report) {
   report.communication =
       join_ranks({report.job, parties, findings, own, !report.membership.missing_text().empty()},
                  calibration, report.trace.sites, diagnosis);
+  if (report.window.folded && report.communication)
+    report.communication->exposed =
+        report.job.slowest().communication - report.job.slowest().hidden;
   report.serialized = (report.is_joined() && diagnosis.serialized) ||
                       std::ranges::any_of(digests, [&](const Digest& one) {
                         return one.serialized && (!report.is_joined() || one.parties.empty());
@@ -120,7 +135,7 @@ std::unique_ptr<Report> digest_trace(const std::filesystem::path& file,
   Report& report = *made;
   report.file = file;
   report.request = request;
-  report.trace = load_trace(file, name_addresses);
+  report.trace = load_trace(file, name_addresses, selection_for(request));
   digest.membership.add(report.trace);
   digest.ending = ending_of(report.trace);
   digest.warnings = report.trace.warnings;
@@ -137,6 +152,11 @@ std::unique_ptr<Report> digest_trace(const std::filesystem::path& file,
     } else {
       static_cast<Analysis&>(report) = analyze(report.trace, request, on_depth);
       digest.footprint = footprint_of(report.trace, report.window, request.in_job);
+      if (report.window.folded) {
+        Rank& only = digest.footprint.ranks.front();
+        static_cast<Concurrency&>(only) = report.overlap.devices.front();
+        only.length = report.window.whole_length();
+      }
       keep(report, report, digest);
     }
   } catch (const Error& error) {
@@ -207,7 +227,7 @@ std::unique_ptr<Report> make_report(const std::vector<std::filesystem::path>& fi
   if (report.job.devices.empty()) {
     for (const DeviceOverlap& device : report.overlap.devices)
       report.job.devices.push_back(
-          {device, report.trace.devices[device.device], report.window.length()});
+          {device, report.trace.devices[device.device], report.window.whole_length()});
   }
   if (report.diagnosis) add_others(digests, report);
   return made;

@@ -44,13 +44,21 @@ struct Report : Analysis {
   }
   bool is_joined() const { return communication && communication->joined; }
 
+  // How many instances of its range, or marked steps, the run has.
+  Int marked_steps() const {
+    const Loop* loop = diagnosis ? diagnosis->loops.main_loop() : nullptr;
+    if (window.folded && loop != nullptr) return loop->count_in_run();
+    return scaled(std::ssize(window.marks.lengths), share(window.whole_length(), window.length()));
+  }
+
   // The main loop, where so much of the window is outside its steady steps that a timeline should
   // show those.
   const Loop* steady_focus() const {
     const Loop* loop = diagnosis ? diagnosis->loop_of(diagnosis->scope) : nullptr;
     if (loop == nullptr || loop->warm_up == 0 || loop->mean_step() == 0) return nullptr;
     constexpr Ns kNoticeable = 4;  // a quarter
-    return (window.length() - loop->mean_step() * loop->count()) * kNoticeable > window.length()
+    return (window.whole_length() - loop->mean_in_run() * loop->count_in_run()) * kNoticeable >
+                   window.whole_length()
                ? loop
                : nullptr;
   }

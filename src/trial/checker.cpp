@@ -43,13 +43,12 @@ Int count_downloads(const Trace& trace) {
   return std::ssize(downloads);
 }
 
-bool kernels_write_for_the_host(const Model& model) {
+bool kernels_use_host_memory(const Model& model, bool only_writes) {
   return std::ranges::any_of(model.data.accesses.all, [&](const Access& access) {
     const bool managed =
         access.allocation &&
         model.trace().memory.allocations[access.allocation].memory == MemoryKind::kManaged;
-    return access.bytes == 0 && access.writes && access.sureness >= Sureness::kLikely &&
-           (access.on_host || managed);
+    return access.bytes == 0 && (access.writes || !only_writes) && (access.on_host || managed);
   });
 }
 
@@ -57,7 +56,7 @@ std::string find_blind_spot(const Report& report, Int hashed) {
   if (const Int recorded = count_downloads(report.trace); hashed < recorded)
     return fmt::format("{} of its {} cannot be hashed", recorded - hashed,
                        count_text(recorded, "download"));
-  if (kernels_write_for_the_host(*report.model))
+  if (kernels_use_host_memory(*report.model, /*only_writes=*/true))
     return "its kernels write mapped or managed memory, which is not hashed";
   return hashed == 0 ? "the program downloads nothing, so there is nothing to compare" : "";
 }
@@ -76,8 +75,14 @@ Checker::Checker(Runner& runner, const Run& survey, const Report& report, std::s
                  const std::array<std::vector<Int>, kUnchangedRuns>& marks)
     : runner_(runner), judge_(std::move(judge)), status_(survey.status) {
   for (const auto& [lines, race] : races_in(runner.trace()).by_lines) races_.insert(lines);
+  shares_memory_ = kernels_use_host_memory(*report.model, /*only_writes=*/false);
+  bool has_marks = true;
   for (std::size_t i = 0; i < unchanged_.size(); ++i) {
-    const Run& run = unchanged_[i] = runner.run({.marks = marks[i]}, Duty::kHash, Recorder::kOff);
+    Run& run = unchanged_[i];
+    if (has_marks) run = runner.run({.marks = marks[i]}, Duty::kHash, Recorder::kOff);
+    // A mark waits for all work, and some work ends only when the program goes on.
+    has_marks = has_marks && run.status;
+    if (!has_marks) run = runner.run({}, Duty::kHash, Recorder::kOff);
     if (run.status != status_) {
       can_hash_ = repeats_itself_ = false;
       blind_spot_ =
@@ -90,6 +95,7 @@ Checker::Checker(Runner& runner, const Run& survey, const Report& report, std::s
   }
   if (!can_hash_) return;
   const auto& [first, second] = unchanged_;
+  if (first.output == second.output && first.output == survey.output) output_ = first.output;
   repeats_itself_ = first.entries == second.entries;
   blind_spot_ = repeats_itself_
                     ? find_blind_spot(report, std::ssize(first.entries))
@@ -98,8 +104,19 @@ Checker::Checker(Runner& runner, const Run& survey, const Report& report, std::s
                                   count_text(std::ssize(first.entries), "download"));
 }
 
-std::optional<Verdict> Checker::by_status(const Run& run) const {
-  if (run.status == status_) return std::nullopt;
+std::optional<Verdict> Checker::fault_of(const Run& run) const {
+  if (run.status == status_ && !judge_.empty()) {
+    const std::optional<std::string> rejection = runner_.rejection_by(judge_);
+    return rejection ? std::optional(differs("--verify " + *rejection)) : std::nullopt;
+  }
+  if (run.status == status_) {
+    if (output_.empty() || run.output == output_) return std::nullopt;
+    // It may only have printed its time.
+    return Verdict{Results::kUnverifiable,
+                   "its output changed, and that of the unchanged program does not; --verify "
+                   "COMMAND lets you judge",
+                   true};
+  }
   Verdict verdict = differs(fmt::format(
       "the program {}, and at first {}{}", run.ending(), Run{.status = status_}.ending(),
       run.last_line.empty() ? "" : ". Its last line was: " + run.last_line));
@@ -113,8 +130,6 @@ Verdict Checker::compare(const Run& run) const {
   const std::string downloads = count_text(std::ssize(expected), "download");
   const Int different = repeats_itself_ ? count_different(expected, run.entries) : 0;
   if (!judge_.empty()) {
-    if (const auto rejection = runner_.rejection_by(judge_))
-      return differs("--verify " + *rejection);
     return {Results::kSame, different > 0
                                 ? fmt::format("--verify accepts it, although {} of {} changed",
                                               different, downloads)
@@ -136,21 +151,30 @@ std::optional<Verdict> Checker::look_for_races(const Plan& plan) {
                    "it makes a race: the host used a copy's buffer before any wait for that copy",
                    true};
   }
-  if (auto verdict = by_status(watched)) return verdict;
-  if (auto verdict = by_status(runner_.run(plan, Duty::kNone, Recorder::kOn))) return verdict;
+  // Protected pages can upset a program by themselves.
+  if (const auto fault = fault_of(watched))
+    return Verdict{Results::kUnverifiable, "while its buffers were watched, " + fault->reason,
+                   true};
+  if (auto fault = fault_of(runner_.run(plan, Duty::kNone, Recorder::kOn))) return fault;
   const Races races = exists(runner_.trace()) ? races_in(runner_.trace())
                                               : Races{{}, "the changed run was not recorded"};
   for (const auto& [lines, race] : races.by_lines) {
     if (!races_.contains(lines))
       return Verdict{Results::kUnverifiable, "it makes a race. " + conflict_text(race), true};
   }
-  if (races.hindrance.empty()) return std::nullopt;
-  return Verdict{Results::kUnverifiable, "races cannot be checked: " + races.hindrance};
+  std::string why = races.hindrance;
+  if (shares_memory_)
+    why = "its kernels use mapped or managed memory, and the host's use of that is not seen";
+  if (watched.tally.unwatched > 0)
+    why = "its buffers share their pages with data that is used too often";
+  if (why.empty()) return std::nullopt;
+  return Verdict{Results::kUnverifiable, "races cannot be checked: " + why};
 }
 
 Verdict Checker::check(const Plan& plan, bool removes_order) {
   const Run run = runner_.run(plan, can_hash_ ? Duty::kHash : Duty::kNone, Recorder::kOff);
-  if (const auto verdict = by_status(run)) return *verdict;
+  const std::optional<Verdict> fault = fault_of(run);
+  if (fault && (fault->ends_otherwise || fault->results == Results::kDiffer)) return *fault;
   if (!plan.rules.empty() && run.tally.changed_calls == 0)
     return {Results::kNotTried, "none of the calls at its lines could be changed"};
   Verdict verdict = compare(run);
@@ -159,6 +183,7 @@ Verdict Checker::check(const Plan& plan, bool removes_order) {
     if (!racing && verdict.results == Results::kSame) verdict.reason += ", and no race was seen";
     if (racing && (racing->is_suspect || verdict.results == Results::kSame)) verdict = *racing;
   }
+  if (fault && !verdict.is_suspect) verdict = *fault;
   verdict.issues = run.tally.issues;
   return verdict;
 }

@@ -29,6 +29,7 @@ struct Verdict {
 class Checker {
  public:
   static constexpr int kUnchangedRuns = 2;
+  static constexpr int kMostUnchangedRuns = kUnchangedRuns + 1;
   static int runs_for(bool removes_order) { return removes_order ? 3 : 1; }
 
   // Runs the unchanged program, with each of these marks in turn. The runner's trace must still be
@@ -37,12 +38,11 @@ class Checker {
           const std::array<std::vector<Int>, kUnchangedRuns>& marks);
 
   Verdict check(const Plan& plan, bool removes_order);
-  // For any run of a changed program. Nothing if it ended as the unchanged one did.
-  std::optional<Verdict> by_status(const Run& run) const;
+  // For the runner's last run, of a changed program. Nothing if its status and its output are
+  // right.
+  std::optional<Verdict> fault_of(const Run& run) const;
 
   const std::array<Run, kUnchangedRuns>& unchanged() const { return unchanged_; }
-  // Why equal hashes would prove nothing. Empty if they would.
-  const std::string& blind_spot() const { return blind_spot_; }
 
  private:
   Verdict compare(const Run& run) const;
@@ -54,7 +54,9 @@ class Checker {
   std::array<Run, kUnchangedRuns> unchanged_;
   bool can_hash_ = true;
   bool repeats_itself_ = true;
-  std::string blind_spot_;
+  std::string blind_spot_;       // why equal hashes would prove nothing; empty if they would
+  std::string output_;           // its digest, if that is the same in every unchanged run
+  bool shares_memory_ = false;   // kernels and the host use the same
   std::set<std::string> races_;  // that the unchanged program has
 };
 

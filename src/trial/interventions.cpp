@@ -82,6 +82,8 @@ constexpr std::array kWays{
     Way{"pageable-memory", pin_or_stage},  Way{"pinning-in-loop", reuse},
     Way{"stream-priority", raise_priority}};
 
+static_assert(std::ranges::equal(kWays, kIntervenedCauses, {}, &Way::cause));
+
 // Reuse gives overlapping work a block each by itself, so that order stays.
 const Conflict* binding_conflict(const Assessment& assessment) {
   const auto found = std::ranges::find_if(
@@ -292,12 +294,6 @@ std::vector<Intervention> plan_interventions(const Report& report,
     all.push_back(std::move(made));
   }
   return all;
-}
-
-std::vector<std::string> causes_with_interventions() {
-  std::vector<std::string> causes;
-  for (const Way& way : kWays) causes.emplace_back(way.cause);
-  return causes;
 }
 
 PhaseId scope_of(const Report& report, const Interventions& set) {

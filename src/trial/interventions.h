@@ -28,9 +28,6 @@ std::vector<Intervention> plan_interventions(const Report& report,
                                              const std::vector<std::string>& forced,
                                              std::size_t most_tried);
 
-// The causes that have a fix of the library's.
-std::vector<std::string> causes_with_interventions();
-
 // The main loop if any of them recurs in it; else none, for the window.
 PhaseId scope_of(const Report& report, const Interventions& set);
 double predicted_speedup(const Report& report, const Interventions& set, bool untraced);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/text.h"
 #include "protocol/control.h"
@@ -25,7 +26,9 @@ std::vector<Int> numbers_of(const Trial& trial, const Variant& variant) {
 std::string factor_text(double factor) { return fmt::format("{:.2f}x", factor); }
 
 std::string measured_text(const Speedup& speedup, std::string_view unit) {
-  const char* word = speedup.is_slower() ? "slower" : "no change";
+  constexpr double kNoticeable = 0.05;
+  const char* word = std::abs(speedup.factor - 1) > kNoticeable ? "unclear" : "no change";
+  if (speedup.is_slower()) word = "slower";
   return fmt::format("{}: {} to {}{}, {} ({} to {})", speedup.is_faster() ? "faster" : word,
                      duration_text(speedup.before), duration_text(speedup.after), unit,
                      factor_text(speedup.factor), factor_text(speedup.low),

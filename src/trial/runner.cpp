@@ -28,7 +28,8 @@ void add_tally(const fs::path& file, Run& run) {
   Tally tally;
   if (!in.read(reinterpret_cast<char*>(&tally), sizeof tally) || tally.issues == 0) return;
   ++run.processes;
-  for (const auto what : {&Tally::issues, &Tally::changed_calls, &Tally::early_uses})
+  for (const auto what :
+       {&Tally::issues, &Tally::changed_calls, &Tally::early_uses, &Tally::unwatched})
     run.tally.*what += tally.*what;
   run.tally.marks = tally.marks;
   const std::size_t before = run.entries.size();
@@ -67,6 +68,7 @@ Run Runner::run(Plan plan, Duty duty, Recorder recorder) {
   Run run{.status = supervisor.run_unattended(command_, variables,
                                               {repeatable_input(), output(), limit_})};
   run.whole = steady_clock() - start;
+  run.output = digest_of(output());
   run.last_line = last_line_of(output());
   for (const fs::directory_entry& entry : fs::directory_iterator(tallies.path()))
     add_tally(entry.path(), run);

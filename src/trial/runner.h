@@ -19,6 +19,7 @@ struct Run {
   Int processes = 0;                     // that issued work
   Tally tally{};                         // of all of them together
   std::vector<std::uint64_t> entries{};  // sorted
+  std::string output{};                  // its digest
   std::string last_line{};
 
   // "exited with 1".

@@ -7,16 +7,6 @@
 #include "base/statistics.h"
 
 namespace streamcheck {
-namespace {
-
-// The inverse of Window::local().
-Ns trace_time(const Window& window, Ns local) {
-  const auto later = std::ranges::upper_bound(window.spans, local, {}, &Window::Span::offset);
-  const Window::Span& span = *std::prev(later);
-  return span.start + local - span.offset;
-}
-
-}  // namespace
 
 Scope find_scope(const Report& report, const Run& survey, PhaseId loop_phase) {
   const Loop* loop = report.diagnosis->loop_of(loop_phase);
@@ -29,7 +19,7 @@ Scope find_scope(const Report& report, const Run& survey, PhaseId loop_phase) {
   const Program& program = report.model->program;
   // The number of the first issue that had not returned by then.
   const auto issue_at = [&](Ns local) {
-    const auto time = static_cast<std::uint64_t>(report.trace.origin + trace_time(window, local));
+    const auto time = static_cast<std::uint64_t>(report.trace.origin + window.trace_time(local));
     return std::ranges::lower_bound(survey.entries, time) - survey.entries.begin();
   };
   if (loop != nullptr) {

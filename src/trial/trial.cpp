@@ -20,7 +20,7 @@ constexpr Ns kLimitGrace = 10 * kSecond;
 
 int most_runs(int rounds, int checks, int fixes, int scopes) {
   const int together = fixes > 1 ? Checker::runs_for(true) + 2 * rounds : 0;
-  return Checker::kUnchangedRuns + checks + rounds * (fixes + scopes) + together;
+  return Checker::kMostUnchangedRuns + checks + rounds * (fixes + scopes) + together;
 }
 
 class Experiment {
@@ -34,6 +34,9 @@ class Experiment {
         "the program will run several times, at most {}, with its output hidden. Some runs have "
         "changes that may be wrong, so do not let it write what you cannot lose",
         1 + most_runs(request_.runs, most * Checker::runs_for(true), most, 2)));
+    if (std::error_code closed; std::filesystem::is_fifo("/dev/stdin", closed))
+      log_info(
+          "its input will be empty: a pipe cannot be read again, but a file can, with `< FILE`");
     survey();
     std::vector<Variant*> tried = choose();
     if (tried.empty()) return;
@@ -52,14 +55,25 @@ class Experiment {
       return !variant->work || variant->slows() || variant->verdict.is_suspect;
     });
     if (tried.size() > 1) try_together(checker, tried);
+    for (const auto& [file, digest] : trial_.digests) {
+      if (digest != digest_of(file))
+        throw Error(file + " changed while it was being tried", "try again, and leave it as it is");
+    }
   }
 
  private:
   void survey() {
+    for (const std::filesystem::path& file : code_named_by(request_.command))
+      trial_.digests[file] = digest_of(file);
     survey_ = runner_.run({}, Duty::kSurvey, request_.data ? Recorder::kWithData : Recorder::kOn);
     if (!survey_.status || WIFSIGNALED(*survey_.status)) {
       throw Error("stopped: unchanged, the program " + survey_.ending(),
                   survey_.last_line.empty() ? "" : "its last line was: " + survey_.last_line);
+    }
+    if (survey_.status != 0) {
+      log_info(fmt::format(
+          "warning: unchanged, the program {}, and each fix is held to that. Its last line was: {}",
+          survey_.ending(), survey_.last_line));
     }
     if (request_.timeout == 0) runner_.set_limit(kLimitFactor * survey_.whole + kLimitGrace);
     trial_.report = make_report({runner_.trace()}, {.window = request_.window});
@@ -76,6 +90,10 @@ class Experiment {
     for (const Intervention& one : trial_.interventions) {
       trial_.fixes.push_back(variant_of({&one}));
       trial_.fixes.back().verdict.reason = one.obstacle;
+      for (const Rule& rule : one.rules) {
+        if (!trial_.digests.contains(rule.anchor.file))
+          trial_.digests[rule.anchor.file] = digest_of(rule.anchor.file);
+      }
     }
     std::vector<Variant*> tried;
     int checks = 0;
@@ -123,8 +141,7 @@ class Experiment {
   }
 
   void check(Checker& checker, Variant& variant) {
-    judge(variant,
-          checker.check(plan_of(variant.parts, request_.command), variant.removes_order()));
+    judge(variant, checker.check(trial_.plan_of(variant.parts), variant.removes_order()));
   }
 
   static bool is_timed(const Variant& variant) {
@@ -146,8 +163,11 @@ class Experiment {
     if (!recorded) series.plan.marks = series.scope->marks;
     const Run run =
         runner_.run(series.plan, Duty::kNone, recorded ? Recorder::kOn : Recorder::kOff);
-    if (const std::optional<Verdict> verdict = checker.by_status(run))
-      return series.variant != nullptr ? judge(*series.variant, *verdict) : note_unchanged(run);
+    if (series.variant == nullptr && run.status != survey_.status) return note_unchanged(run);
+    if (series.variant != nullptr) {
+      if (const std::optional<Verdict> verdict = checker.fault_of(run))
+        return judge(*series.variant, *verdict);
+    }
     const std::optional<Ns> work =
         recorded ? length_in(runner_.trace(), *trial_.report, *series.scope) : run.between_marks();
     if (!work) return;
@@ -164,7 +184,7 @@ class Experiment {
           variant->scope.marks.empty() || variant->verdict.issues != survey_.tally.issues;
       if (unchanged.try_emplace(variant->scope.loop, all.size()).second)
         all.push_back({nullptr, &variant->scope});
-      all.push_back({variant, &variant->scope, plan_of(variant->parts, request_.command)});
+      all.push_back({variant, &variant->scope, trial_.plan_of(variant->parts)});
     }
     for (int round = 1; round <= request_.runs && !all.empty(); ++round) {
       log_info(fmt::format("round {} of {}: {} runs", round, request_.runs, all.size()));
@@ -234,17 +254,16 @@ Trial run_trial(const TrialRequest& request) {
   return trial;
 }
 
-Plan plan_of(const Interventions& parts, const std::vector<std::string>& command) {
-  Plan plan{.program = find_program(command.front())};
-  plan.files[plan.program] = digest_of(plan.program);
+Plan Trial::plan_of(const Interventions& parts) const {
+  Plan plan{.program = find_program(command.front()), .command = command};
+  const auto add_file = [&](const std::string& file) {
+    if (const auto known = digests.find(file); known != digests.end()) plan.files.insert(*known);
+  };
+  for (const std::filesystem::path& file : code_named_by(command)) add_file(file);
   for (const Intervention* part : parts) {
     if (part->setting != nullptr)
       plan.settings[std::string(part->setting->variable)] = part->setting->value;
-    for (const Rule& rule : part->rules) {
-      plan.rules.push_back(rule);
-      if (!plan.files.contains(rule.anchor.file))
-        plan.files[rule.anchor.file] = digest_of(rule.anchor.file);
-    }
+    for (const Rule& rule : part->rules) add_file(plan.rules.emplace_back(rule).anchor.file);
   }
   return plan;
 }

@@ -2,6 +2,7 @@
 
 // `try`: record, choose the fixes, check each, time each, and then do both for all together.
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -34,7 +35,10 @@ struct Variant {
   std::optional<Speedup> whole{};  // from the program's start to its exit
 
   bool removes_order() const;
-  bool slows() const { return work && (work->is_slower() || whole->is_slower()); }
+  // One slow run can widen an interval over 1, so a much longer median is enough.
+  bool slows() const {
+    return work && (work->is_slower() || whole->is_slower() || whole->factor < 0.9);
+  }
   // A fix that removes no order cannot change results, so it needs no proof that it did not.
   bool is_worth_keeping() const {
     return work && work->is_faster() && !slows() && !verdict.is_suspect &&
@@ -44,6 +48,7 @@ struct Variant {
 
 struct Trial {
   std::vector<std::string> command{};
+  std::map<std::string, std::string> digests{};  // of its files, when they were recorded
   std::unique_ptr<Report> report{};
   std::vector<Intervention> interventions{};
   std::vector<Variant> fixes{};  // one for each of those
@@ -56,15 +61,14 @@ struct Trial {
 
   // The one that is worth keeping and saves most; null if none is.
   const Variant* best() const;
+  // With what `apply` needs to know the program again.
+  Plan plan_of(const Interventions& parts) const;
   // From 1.
   Int number_of(const Intervention* part) const { return part - interventions.data() + 1; }
 };
 
 // It says on stderr how often it will run the program.
 Trial run_trial(const TrialRequest& request);
-
-// With what `apply` needs to know the program again.
-Plan plan_of(const Interventions& parts, const std::vector<std::string>& command);
 
 std::string trial_text(const Trial& trial, const Terminal& terminal);
 std::string trial_json(const Trial& trial);

@@ -35,6 +35,12 @@ class Photos(torch.utils.data.Dataset):
         return torch.from_numpy(numpy.array(shrink(decode_jpeg(self.data)))).float().flatten()
 
 
+def many_layers(values):
+    for _ in range(100):
+        values = values.tanh()
+    return values
+
+
 def main(name, fixed, after_step=lambda: None):
     if name == "slow-workers":
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:3])
@@ -58,8 +64,9 @@ def main(name, fixed, after_step=lambda: None):
             with tempfile.TemporaryFile() as file:
                 torch.save(model.state_dict(), file)  # <- checkpoint
         if name == "compile" and step % 8 == 3:
+            torch.cuda.synchronize()  # or the GPU's queue would hide it
             torch.compiler.reset()
-            torch.compile(torch.nn.functional.gelu, backend="eager")(inputs)  # <- compile
+            torch.compile(many_layers, backend="eager")(inputs[:4])  # <- compile
         after_step()
     torch.cuda.synchronize()
     print(f"step_ms={(time.perf_counter() - start) * 1e3 / STEPS:.3f}")

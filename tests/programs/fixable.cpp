@@ -2,6 +2,7 @@
 // must be left. Each downloads bytes that depend on its work, and prints their sum.
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -35,6 +36,8 @@ std::span<Byte> pinned_buffer(std::size_t bytes) {
 }
 
 long sum_of(std::span<const Byte> bytes) { return std::accumulate(bytes.begin(), bytes.end(), 0L); }
+
+void ignore(long /*value*/) {}
 
 // A stream, with buffers that only it uses.
 struct Lane {
@@ -119,23 +122,33 @@ decltype(&cuStreamSynchronize) look_up_sync(cuuint64_t flags) {
   return reinterpret_cast<decltype(&cuStreamSynchronize)>(found);
 }
 
-// With "read" the host uses each result at once, which no recording shows. With "needed" one does,
-// since each result replaces the last.
+// With "read" and its like the host uses each result at once, which no recording shows. With
+// "needed" one does, since each result replaces the last. A "neighbour" only shares its page.
 void syncs(Scene& scene) {
   auto* sync = &cuStreamSynchronize;
   if (scene.variant == "looked-up") sync = look_up_sync(CU_GET_PROC_ADDRESS_LEGACY_STREAM);
   if (scene.variant == "per-thread")
     sync = look_up_sync(CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM);
   const bool needed = scene.variant == "needed";
+  const int sink = open("/dev/null", O_WRONLY | O_CLOEXEC);
   for (int step = 0; step < kSteps; ++step) {
     Lane& lane = scene.lane(step);
     Byte* slot = scene.slot(needed ? 0 : step);
     check(cuMemsetD8Async(lane.out, scene.variant == "random" ? getpid() : step, kSmall,
                           lane.stream));
     scene.compute(lane);
-    check(cuMemcpyDtoHAsync(slot, lane.out, kSmall, lane.stream));
+    check(cuMemcpyDtoHAsync(slot, lane.out, kSmall / 2, lane.stream));
     check(sync(lane.stream));  // <- syncs
-    if (needed || scene.variant == "read") scene.sum += slot[0];
+    if (scene.variant == "unrelated-wait") {
+      usleep(2 * kKernel);
+      check(cuStreamQuery(scene.lane(step + 1).stream));
+    }
+    if (scene.variant.starts_with("neighbour")) slot[kSmall - 1] = 1;
+    if (scene.variant == "written") ignore(write(sink, slot, 1));
+    if (needed || scene.variant == "read" || scene.variant == "neighbour-read" ||
+        scene.variant == "unrelated-wait")
+      ignore(*static_cast<volatile Byte*>(slot));
+    if (needed) scene.sum += slot[0];
   }
   // The same function, from a line that must stay as it is.
   scene.compute(scene.lanes[0]);
@@ -152,7 +165,7 @@ void downloads(Scene& scene) {
       scene.compute(lane);
       Byte* slice = &host[step * kLarge];
       check(cuMemcpyDtoHAsync(slice, lane.out, kLarge, lane.stream));  // <- downloads
-      if (scene.variant == "read") scene.sum += slice[kLarge / 2];
+      if (scene.variant == "read") ignore(*static_cast<volatile Byte*>(slice));
     }
     check(cuCtxSynchronize());
     // It begins in one slice and ends in the next.
@@ -210,6 +223,11 @@ int main(int argc, char** argv) {
   if (chosen == scenes.end()) return 2;
   Scene scene(argc > 2 ? argv[2] : "");
   std::ranges::fill(scene.results, 0);
+  if (scene.variant == "mapped") {
+    auto mapped = reinterpret_cast<CUdeviceptr>(scene.results.data());
+    LAUNCH(scene.gpu.blend, nullptr, 0, &mapped, &scene.lanes[0].out);
+    check(cuCtxSynchronize());
+  }
   chosen->second(scene);
   check(cuCtxSynchronize());
   std::vector<Byte> last(kSmall);

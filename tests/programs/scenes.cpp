@@ -327,6 +327,13 @@ const std::map<std::string, std::function<void(long)>>& scenes() {
          late_user.gpu = new Gpu;
          work(*late_user.gpu);
        }},
+      {"stand-in-graphs",
+       [](long launches) {
+         const Gpu gpu;
+         CUstream stream = Gpu::stream();
+         for (long i = 0; i < launches; ++i) check(cuGraphLaunch(nullptr, stream));
+         check(cuStreamSynchronize(stream));
+       }},
       {"illegal-access", illegal_access},
       {"computes", computes},
       {"sleeps", sleeps},

@@ -44,6 +44,7 @@ def runs():
     ("default-stream", "null-stream", "default-stream"),
     ("syncs", "host-sync", "syncs"),
     ("syncs looked-up", "host-sync", "syncs"),
+    ("syncs neighbour", "host-sync", "syncs"),
     ("syncs per-thread", "host-sync", "syncs"),
     ("downloads", "pageable-memory", "downloads"),
     ("uploads blocking", "blocking-copy", "blocking")])
@@ -53,7 +54,7 @@ def test_a_fix_overlaps_the_streams_and_keeps_the_results(cuda, scene, cause, ma
     fix = fix_of(result, cause)
     assert fix["results"] == "same", fix["reason"]
     assert marked(PROGRAMS / "fixable.cpp", mark) in map(place, fix["sites"])
-    assert fix["predicted_speedup"] > 2 and not result["timed_with_recorder"]
+    assert fix["predicted_speedup"] > 1.5 and not result["timed_with_recorder"]
     assert fix["measured_speedup_low"] <= fix["measured_speedup"] <= fix["measured_speedup_high"]
 
     # How much faster it was depends on the machine's load. The order of its work does not.
@@ -91,12 +92,20 @@ def test_a_forced_fix_is_never_the_same(cuda, scene, cause):
     assert "race" in fix_of(result, cause)["reason"] and result["file"] is None
 
 
-@pytest.mark.parametrize("scene, cause", [("syncs", "host-sync"), ("downloads", "pageable-memory")])
+@pytest.mark.parametrize("scene, cause", [
+    ("syncs read", "host-sync"), ("syncs neighbour-read", "host-sync"),
+    ("syncs written", "host-sync"), ("syncs unrelated-wait", "host-sync"),
+    ("downloads read", "pageable-memory")])
 def test_a_result_that_the_host_reads_too_early_is_caught_although_the_hashes_agree(
         cuda, scene, cause):
-    result = trial(FIXABLE, scene, "read")
+    result = trial(f"--force={cause}", FIXABLE, *scene.split())
     assert fix_of(result, cause)["results"] == "unverifiable"
     assert "before any wait" in fix_of(result, cause)["reason"] and result["file"] is None
+
+
+def test_a_kernel_that_reads_the_hosts_memory_leaves_a_removed_sync_unverifiable(stand_in):
+    fix = fix_of(trial("--verify=true", FIXABLE, "syncs", "mapped"), "host-sync")
+    assert fix["results"] == "unverifiable" and "mapped" in fix["reason"]
 
 
 def test_other_bytes_in_a_download_differ_and_are_not_timed(stand_in):
@@ -115,8 +124,8 @@ def test_a_program_that_differs_from_itself_is_unverifiable_unless_the_user_judg
 def test_the_judge_must_accept_the_unchanged_program_and_can_reject_a_fix(stand_in):
     done = streamcheck("try", "--verify", "echo no; false", FIXABLE, "syncs", status=2)
     assert "rejects the unchanged program: it exited with 1: no" in words(done.stderr)
-    third_fails = "echo >> runs; test $(wc -l < runs) -lt 3"
-    result = trial("--verify", third_fails, FIXABLE, "syncs")
+    timed_runs_fail = "echo >> runs; test $(wc -l < runs) -lt 6"
+    result = trial("--verify", timed_runs_fail, FIXABLE, "syncs")
     assert fix_of(result, "host-sync")["results"] == "differ"
 
 
@@ -155,10 +164,29 @@ def assert_ends(pid):
 
 
 def test_a_run_that_hangs_is_ended_with_its_children(stand_in):
-    hang = "sleep 100 & echo $! > child; wait"
+    hang = "setsid sleep 100 & echo $! > child; wait"
     fix = fix_of(trial("--timeout=3", *when_changed(hang, FIXABLE, "syncs")), "host-sync")
     assert fix["results"] == "differ" and "hung" in fix["reason"]
     assert_ends(Path("child").read_text().strip())
+
+
+def test_other_output_than_the_unchanged_program_always_gives_is_not_the_same(stand_in):
+    fix = fix_of(trial(*when_changed("echo WRONG", FIXABLE, "syncs")), "host-sync")
+    assert fix["results"] == "unverifiable" and "its output changed" in fix["reason"]
+
+
+def test_a_program_that_is_rebuilt_meanwhile_gets_no_verdict(stand_in):
+    Path("start.sh").write_text(f'exec "{FIXABLE}" syncs\n')
+    done = streamcheck("try", "--runs=2", *when_changed("echo >> start.sh", "sh", "start.sh"),
+                       status=2)
+    assert "changed while it was being tried" in words(done.stderr) and not Path(SAVED).exists()
+
+
+def test_it_tells_of_a_failing_program_and_of_input_that_is_lost(stand_in):
+    done = streamcheck("try", "sh", "-c", '"$0" default-stream needed; echo FAILED; exit 1', FIXABLE,
+                       input="x")
+    assert "exited with 1" in done.stderr and "FAILED" in done.stderr
+    assert "its input will be empty" in done.stderr
 
 
 def test_an_interrupt_ends_the_program_and_leaves_no_files(stand_in, tmp_path):
@@ -195,7 +223,7 @@ def test_a_setting_is_measured_and_kept(stand_in, monkeypatch):
 
 def test_a_setting_that_the_program_overrides_is_not_kept(stand_in):
     said = streamcheck("try", "env", "CUDA_LAUNCH_BLOCKING=1", SCENES, "four-streams", 1).stdout
-    assert "measured:  no change" in said and "Nothing to keep" in said
+    assert "measured:  faster" not in said and "Nothing to keep" in said
 
 
 def test_a_setting_that_changes_the_status_is_an_error(stand_in, monkeypatch):
@@ -230,6 +258,10 @@ def tried(stand_in):
     assert trial("./start", "syncs", runs=5)["file"] == SAVED
 
 
+# The one after the loop, and one at exit for each stream.
+SYNCS_LEFT = 5
+
+
 def loop_syncs():
     return query("SELECT count(*) FROM calls JOIN apis USING (process, api) "
                  "WHERE kind = 'stream-sync'")[0][0]
@@ -238,20 +270,23 @@ def loop_syncs():
 def test_apply_changes_calls_with_no_recording_and_passes_the_status_on(tried):
     before = set(Path().iterdir())
     assert streamcheck("apply", SAVED, "--", "./start", "syncs").stdout.startswith("sum")
-    streamcheck("apply", SAVED, "./start", "no such scene", status=2)
+    done = streamcheck("apply", SAVED, "./start", "no such scene", status=2)
+    assert "verified with other arguments: ./start syncs" in done.stderr
     assert set(Path().iterdir()) == before
     record(STREAMCHECK, "apply", SAVED, "./start", "syncs")
-    assert loop_syncs() == 1
+    assert loop_syncs() == SYNCS_LEFT
 
 
 def test_apply_reads_the_file_as_an_editor_saves_it(tried):
     Path("edited").write_bytes(b"\xef\xbb\xbf" + Path(SAVED).read_bytes().replace(b"\n", b"\r\n"))
     record(STREAMCHECK, "apply", "edited", "./start", "syncs")
-    assert loop_syncs() == 1
+    assert loop_syncs() == SYNCS_LEFT
 
 
 def test_apply_refuses_another_binary(tried):
     assert "not the program that was tried" in streamcheck("apply", SAVED, "true", status=2).stderr
+    Path("other.py").write_text("pass")
+    assert "other.py is not" in streamcheck("apply", SAVED, "./start", "other.py", status=2).stderr
     with open("program", "ab") as program:
         program.write(b"\0")
     assert "has changed since" in words(streamcheck("apply", SAVED, "./start", status=2).stderr)

@@ -55,3 +55,10 @@ def test_variables_for_systemd_and_containers(stand_in):
     assert unit[0] == "[Service]" and 'Environment="STREAMCHECK_OUTPUT=/var/t-%%p.sqlite"' in unit
     flags = shlex.split(streamcheck("env", "--for", "container", "--armed").stdout)
     assert {f"{RECORDER.parent}:{RECORDER.parent}:ro", "STREAMCHECK_ARMED=1"} <= set(flags)
+
+
+def test_graphs_can_be_recorded_whole_and_the_report_says_what_that_leaves_out(stand_in):
+    record(SCENES, "stand-in-graphs", 20, flags=["--graphs=whole"])
+    assert query(KERNELS) == [("CUDA graph", 20)]
+    result = report()
+    assert "recorded whole" in result["warnings"][0] and "inside them" in result["doubts"][0]

@@ -54,6 +54,7 @@ std::size_t size_of(CUpti_ActivityKind kind) {
     case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL: return padded(sizeof(CUpti_ActivityKernel9));
     case CUPTI_ACTIVITY_KIND_MEMCPY: return padded(sizeof(CUpti_ActivityMemcpy5));
     case CUPTI_ACTIVITY_KIND_MEMSET: return padded(sizeof(CUpti_ActivityMemset4));
+    case CUPTI_ACTIVITY_KIND_GRAPH_TRACE: return padded(sizeof(CUpti_ActivityGraphTrace));
     case CUPTI_ACTIVITY_KIND_DRIVER: return padded(sizeof(CUpti_ActivityAPI));
     case CUPTI_ACTIVITY_KIND_SYNCHRONIZATION: return padded(sizeof(CUpti_ActivitySynchronization));
     case CUPTI_ACTIVITY_KIND_DEVICE: return padded(sizeof(CUpti_ActivityDevice4));
@@ -105,7 +106,12 @@ void append(Record record) {
       began_buffer = true;
     }
     Buffer& buffer = buffers.back();
-    if constexpr (requires { record.channelID; }) {
+    if constexpr (requires {
+                    record.start;
+                    record.deviceId;
+                    record.streamId;
+                    record.contextId;
+                  }) {
       buffer.pending.push_back({buffer.used + offsetof(Record, start), {record.start, record.end}});
       state().faulted |= record.end == kNever;
       record.start = record.end = 0;
@@ -152,6 +158,7 @@ void emit(const CUpti_ActivityKernel9& kernel) {
   append(kernel);
   if (std::getenv("STAND_IN_FAULTS") != nullptr) emit_migrations(kernel.start);
 }
+void emit(const CUpti_ActivityGraphTrace& graph) { append(graph); }
 void emit(const CUpti_ActivityMemcpy5& copy) { append(copy); }
 void emit(const CUpti_ActivityMemset4& memset) { append(memset); }
 

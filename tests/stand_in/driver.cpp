@@ -216,6 +216,15 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec* phGraphExec, CUgraph hGraph,
       .returns(CUDA_SUCCESS);
 }
 
+// Its graphs have no nodes, and take 100 us.
+CUresult cuGraphLaunch(CUgraphExec hGraphExec, CUstream hStream) {
+  const cuGraphLaunch_params parameters{hGraphExec, hStream};
+  const Traced call(CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch, &parameters);
+  emit(schedule<CUpti_ActivityGraphTrace>(CUPTI_ACTIVITY_KIND_GRAPH_TRACE, call, hStream,
+                                          100 * kMicrosecond));
+  return CUDA_SUCCESS;
+}
+
 CUresult cuStreamSynchronize(CUstream hStream) {
   const cuStreamSynchronize_params parameters{hStream};
   Traced call(CUPTI_DRIVER_TRACE_CBID_cuStreamSynchronize, &parameters);

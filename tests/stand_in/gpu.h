@@ -63,7 +63,8 @@ Record schedule(CUpti_ActivityKind kind, const Traced& call, CUstream handle, Ti
   record.kind = kind;
   record.correlationId = call.correlation();
   record.contextId = kContext;
-  record.streamId = record.channelID = stream.id;
+  record.streamId = stream.id;
+  if constexpr (requires { record.channelID; }) record.channelID = stream.id;
   record.start = std::max(now(), drained_at(stream)) + kLatency;
   record.end = stream.free_at = record.start + length;
   return record;

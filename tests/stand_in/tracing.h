@@ -63,6 +63,7 @@ class Traced {
 
 // A record of work has zero times until it and all before it in its buffer have ended.
 void emit(const CUpti_ActivityKernel9& kernel);
+void emit(const CUpti_ActivityGraphTrace& graph);
 void emit(const CUpti_ActivityMemcpy5& copy);
 void emit(const CUpti_ActivityMemset4& memset);
 void emit(const CUpti_ActivityAPI& call);

@@ -1,11 +1,15 @@
 #include "trace/builder/builder.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <initializer_list>
 #include <limits>
 #include <tuple>
 
+#include "base/error.h"
+#include "base/text.h"
 #include "trace/builder/sampled_waits.h"
 #include "trace/model/blind_spots.h"
 
@@ -39,7 +43,22 @@ void renumber(IdType& id, const Table<IdType, IdType>& table) {
 
 }  // namespace
 
+void TraceBuilder::require_room(Int operations) const {
+  // With one call for each. docs/performance.md has the measurements.
+  constexpr Int kBytesAnOperation = 400;
+  if (operations <= memory_limit_ / kBytesAnOperation) return;
+  throw Error(
+      fmt::format("the {} of memory here hold {}, and it has at least {}",
+                  bytes_text(memory_limit_),
+                  count_text(memory_limit_ / kBytesAnOperation, "operation"),
+                  count_text(operations, "operation")),
+      "choose a part of it with --from and --to, or record less, as with `run --duration`. "
+      "Without --exact and --range, `report`, `diff` and `check` read an SQLite trace of one "
+      "process and one GPU at any length");
+}
+
 void TraceBuilder::expect(Int calls, Int operations) {
+  require_room(operations);
   trace_.calls.reserve(calls);
   links_.call_correlations.reserve(calls);
   trace_.ops.reserve(operations);
@@ -199,6 +218,12 @@ Trace TraceBuilder::finish(const Evidence& evidence) && {
     if (!process.setting(kMigrationsSetting).empty()) trace_.evidence.migrations = true;
     if (!process.setting(kAddressesSetting).empty()) trace_.evidence.addresses = true;
     if (!process.setting(kDataSetting).empty()) trace_.evidence.host_memory = true;
+    if (!process.setting(kGraphsSetting).empty()) {
+      warn(
+          "each launch of a graph was recorded whole, and counts as one kernel. The kernels, "
+          "copies, "
+          "order and addresses inside it are left out; record without --graphs whole for those");
+    }
     for (std::string& doubt : blind_spots(process)) warn(std::move(doubt));
   }
   add_sites();
@@ -272,6 +297,7 @@ void TraceBuilder::add_work(const WorkRow& row, Operation op) {
   op.stream = topology_.stream(row);
   if (row.channel) op.channel = static_cast<std::uint16_t>(*row.channel % Operation::kNoChannel);
   if (row.graph_node) op.graph_node = graph_node(row.process, *row.graph_node);
+  require_room(std::ssize(trace_.ops));
   trace_.ops.add(op);
   links_.op_correlations.add(static_cast<std::uint32_t>(row.correlation));
 }

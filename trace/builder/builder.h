@@ -3,6 +3,7 @@
 #include <tsl/robin_map.h>
 
 #include <cstdint>
+#include <limits>
 #include <map>
 #include <optional>
 #include <set>
@@ -26,6 +27,9 @@ namespace streamcheck {
 // shape its kernels. A bad row is left out and counted in the trace's warnings.
 class TraceBuilder {
  public:
+  // It throws as soon as it is plain that the analysis would need more bytes than this.
+  explicit TraceBuilder(Int memory = std::numeric_limits<Int>::max()) : memory_limit_(memory) {}
+
   void add(const ProcessRow& row);
   void add(const ProblemRow& row);
   void add(const LossRow& row);
@@ -65,6 +69,7 @@ class TraceBuilder {
 
   // Makes room for about this many calls and operations.
   void expect(Int calls, Int operations);
+  Fold& fold() { return trace_.fold; }
   StackRows& stacks() { return sites_.stacks(); }
   void add_forward(Int process, Int backward_stack, Int forward_stack) {
     sites_.add_forward({process, backward_stack}, {process, forward_stack});
@@ -95,6 +100,7 @@ class TraceBuilder {
   template <class Value>
   using ByKey = tsl::robin_map<Key, Value, KeyHash>;
 
+  void require_room(Int operations) const;
   NameId name(std::string_view text);
   bool timed(Ns start, Ns duration);
   void add_work(const WorkRow& row, Operation op);
@@ -107,6 +113,7 @@ class TraceBuilder {
   void find_backward_threads(const Topology::FinalIds& ids);
   Table<GraphNodeId, GraphNodeId> add_graphs();
 
+  Int memory_limit_;
   Trace trace_;
   Topology topology_;
   SiteRows sites_;

@@ -44,7 +44,7 @@ void for_each_row(const Database& db, Visit visit) {
                          });
   }
   Statement query =
-      db.prepare("SELECT " + columns_in<Row>(db) + " FROM " + std::string(Row::kTable));
+      db.prepare("SELECT " + columns_in<Row>(db) + " FROM " + db.rows_of(Row::kTable));
   Row row;
   while (query.step()) {
     std::apply([&](auto&... values) { query.read(values...); }, row.columns());

@@ -24,10 +24,11 @@ using Values = std::vector<std::int64_t>;
 class Collector {
  public:
   Collector(const Database& db, std::string_view table, std::string_view columns)
-      : query_(prepare(db, table, columns, values_)) {}
+      : restricted_(db.is_restricted(table)), query_(prepare(db, table, columns, values_)) {}
 
+  // Of a restricted table it reads all that is left, whatever it is asked for.
   Values read(std::int64_t first, std::int64_t last) {
-    query_.run(first, last);
+    restricted_ ? query_.run() : query_.run(first, last);
     Values values = std::exchange(values_, {});
     values_.reserve(values.size());
     return values;
@@ -49,11 +50,12 @@ class Collector {
                            Values& values) {
     db.check(sqlite3_create_function(db.handle(), "collect", -1, SQLITE_UTF8 | SQLITE_DIRECTONLY,
                                      &values, nullptr, collect, [](sqlite3_context*) {}));
-    return db.prepare("SELECT collect(" + std::string(columns) + ") FROM " + std::string(table) +
-                      " WHERE rowid BETWEEN ? AND ?");
+    return db.prepare("SELECT collect(" + std::string(columns) + ") FROM " + db.rows_of(table) +
+                      (db.is_restricted(table) ? "" : " WHERE rowid BETWEEN ? AND ?"));
   }
 
   Values values_;
+  bool restricted_;
   Statement query_;
 };
 
@@ -146,7 +148,8 @@ void scan_integer_batches(const Database& db, std::string_view table, std::strin
   const std::int64_t first = db.integer("SELECT min(rowid) FROM " + std::string(table));
   const std::int64_t last = db.integer("SELECT max(rowid) FROM " + std::string(table));
   // Row ids count up from 1, unless the file is strange. A row takes several bytes.
-  if (first < 0 || last < first || last >= db.size()) return take(own.read(first, last));
+  if (db.is_restricted(table) || first < 0 || last < first || last >= db.size())
+    return take(own.read(first, last));
 
   Chunks chunks(first, last);
   if (last - first <= kChunkRows) return chunks.take_all(own, take);

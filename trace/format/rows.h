@@ -49,6 +49,9 @@ struct SettingRow {
 inline constexpr std::string_view kCaptureStart = "capture.start";    // "late" or "attached"
 inline constexpr std::string_view kCaptureEnd = "capture.end";        // "early"
 inline constexpr std::string_view kCaptureEvents = "capture.events";  // "none"
+inline constexpr std::string_view kGraphsSetting = "capture.graphs";  // "whole"
+// The kernel that stands for a launch of a graph whose nodes were not recorded.
+inline constexpr std::string_view kWholeGraph = "CUDA graph";
 inline constexpr std::string_view kMigrationsSetting = "capture.migrations";  // "1"
 inline constexpr std::string_view kAddressesSetting = "capture.addresses";    // "1"
 inline constexpr std::string_view kDataSetting = "capture.data";              // "1"

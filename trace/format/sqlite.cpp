@@ -1,5 +1,6 @@
 #include "trace/format/sqlite.h"
 
+#include <fmt/format.h>
 #include <sqlite3.h>
 
 #include <algorithm>
@@ -171,9 +172,23 @@ bool Database::has_column(std::string_view table, std::string_view column) const
   return query.step();
 }
 
+std::string Database::rows_of(std::string_view table) const {
+  const auto found = restrictions_.find(table);
+  if (found == restrictions_.end()) return std::string(table);
+  std::vector<std::string> places;
+  for (const auto& [first, last] : found->second.rowids)
+    places.push_back(fmt::format("rowid BETWEEN {} AND {}", first, last));
+  if (places.empty()) places.emplace_back("1");
+  return fmt::format("{} WHERE ({}) AND ({})", table, fmt::join(places, " OR "),
+                     found->second.condition);
+}
+
 std::int64_t Database::likely_rows(std::string_view table) const {
   constexpr std::int64_t kSmallestRow = 16;
   if (!has_table(table)) return 0;
+  if (const auto found = restrictions_.find(table);
+      found != restrictions_.end() && !found->second.rowids.empty())
+    return integer("SELECT count(*) FROM " + rows_of(table));
   return std::clamp<std::int64_t>(integer("SELECT max(rowid) FROM " + std::string(table)), 0,
                                   size() / kSmallestRow);
 }

@@ -6,12 +6,15 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <tuple>
 #include <type_traits>
+#include <utility>
+#include <vector>
 
 #include "base/error.h"
 #include "trace/cuda/kinds.h"
@@ -111,6 +114,18 @@ class Database {
   // Call before reading a table. Throws if a small file could make its values as large as it likes.
   void require_stored(std::string_view table) const;
   bool has_column(std::string_view table, std::string_view column) const;
+  // From here on, readers of that table are to see only some of its rows.
+  struct Restriction {
+    std::string condition{};
+    // Where they all lie, each from its first row to its last. Empty if they may be anywhere.
+    std::vector<std::pair<std::int64_t, std::int64_t>> rowids{};
+  };
+  void restrict(std::string table, Restriction rows) {
+    restrictions_[std::move(table)] = std::move(rows);
+  }
+  // What follows FROM in a query of the table, with any restriction.
+  std::string rows_of(std::string_view table) const;
+  bool is_restricted(std::string_view table) const { return restrictions_.contains(table); }
   // Quick, and right for a table that was only appended to. 0 if it is missing.
   std::int64_t likely_rows(std::string_view table) const;
   // In bytes, with what is not yet committed.
@@ -124,6 +139,7 @@ class Database {
  private:
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> db_;
   bool immutable_ = false;
+  std::map<std::string, Restriction, std::less<>> restrictions_;
 };
 
 }  // namespace streamcheck

@@ -6,12 +6,14 @@
 #include <string_view>
 
 #include "trace/builder/builder.h"
+#include "trace/fold/census.h"
 #include "trace/format/sqlite.h"
 
 namespace streamcheck {
 
 // Nsight Systems' SQLite exports, from 2022 on. Any table and most columns can be missing.
 bool is_nsys_export(const Database& db);
+const FileLayout& nsys_layout();
 Evidence import_nsys(const Database& db, TraceBuilder& builder);
 
 // The JSON that torch.profiler and Kineto write, from 2021 on, plain or gzipped.

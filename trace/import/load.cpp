@@ -1,5 +1,9 @@
 #include "trace/import/load.h"
 
+#include <fmt/format.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include <cerrno>
 #include <fstream>
 #include <string>
@@ -63,14 +67,59 @@ std::string first_bytes(const fs::path& path) {
   return bytes;
 }
 
-Evidence read_sqlite(const fs::path& path, Database::Access access, TraceBuilder& builder) {
+const FileLayout& own_layout() {
+  constexpr std::string_view kOwner = "process << 10 | device";
+  constexpr std::string_view kEnd = "start + duration";
+  static_assert(kDeviceBits == 10);
+  static const FileLayout kLayout{
+      .correlation = "correlation",
+      .duration = "duration",
+      .function = "api",
+      .counted = {{CallRow::kTable, "process", "stack"},
+                  {KernelRow::kTable, kOwner, "0", OpKind::kKernel},
+                  {CopyRow::kTable, kOwner, "source = 'pageable' OR destination = 'pageable'",
+                   OpKind::kCopy},
+                  {MemsetRow::kTable, kOwner, "0", OpKind::kMemset}},
+      .by_correlation = {HashRow::kTable},
+      .by_time = {{RangeRow::kTable, kEnd},
+                  {OverheadRow::kTable, kEnd},
+                  {MigrationRow::kTable, kEnd},
+                  {SampleRow::kTable, kEnd},
+                  {CollectiveRow::kTable, "start"}}};
+  return kLayout;
+}
+
+// A program that allocates in its loop has rows of these for every step.
+void restrict_memory(Database& db, const Fold& fold) {
+  if (!fold || !db.has_table(AllocationRow::kTable)) return;
+  std::vector<std::string> wanted;
+  for (const Fold::Stretch& stretch : fold.stretches) {
+    wanted.push_back(fmt::format(
+        "start BETWEEN {0} AND {1} OR rowid IN (SELECT rowid FROM (SELECT rowid, max(start) FROM "
+        "allocations WHERE start < {0} GROUP BY address))",
+        stretch.start, stretch.last_issue));
+  }
+  db.restrict(std::string(AllocationRow::kTable), {fmt::format("{}", fmt::join(wanted, " OR "))});
+  db.restrict(
+      std::string(OperandRow::kTable),
+      {fmt::format("operands IN (SELECT operands FROM {} UNION SELECT operands FROM graph_nodes)",
+                   db.rows_of(CallRow::kTable))});
+}
+
+Evidence read_sqlite(const fs::path& path, Database::Access access, const Selection& selection,
+                     TraceBuilder& builder) {
   Database db(path, access);
   db.execute("BEGIN");  // one moment's view of a file that may still be written
   if (is_streamcheck_trace(db)) {
+    if (db.integer("PRAGMA user_version") == kFormatVersion)
+      restrict_memory(db, builder.fold() = select_rows(db, own_layout(), selection));
     read_streamcheck_trace(db, builder);
     return recorder_evidence();
   }
-  if (is_nsys_export(db)) return import_nsys(db, builder);
+  if (is_nsys_export(db)) {
+    builder.fold() = select_rows(db, nsys_layout(), selection);
+    return import_nsys(db, builder);
+  }
   throw Error("it is a SQLite database, but not a trace", std::string(kKnownFormats));
 }
 
@@ -86,7 +135,8 @@ bool names_another_file(const fs::path& journal) {
 }
 
 // Undoing a commit that the writer died in means writing, so that is done to a copy.
-Evidence read_recovered_copy(const fs::path& path, TraceBuilder& builder) {
+Evidence read_recovered_copy(const fs::path& path, const Selection& selection,
+                             TraceBuilder& builder) {
   const TemporaryFolder folder(fs::temp_directory_path() / "streamcheck");
   const fs::path copy = folder.path() / "trace";
   for (const char* suffix : {"", "-journal"}) {
@@ -96,16 +146,27 @@ Evidence read_recovered_copy(const fs::path& path, TraceBuilder& builder) {
   if (names_another_file(copy.string() + "-journal"))
     throw Error("the journal beside it is not one that a recording leaves", "move that file away");
   Database(copy, Database::Access::kWrite).integer("PRAGMA user_version");
-  return read_sqlite(copy, Database::Access::kRead, builder);
+  return read_sqlite(copy, Database::Access::kRead, selection, builder);
 }
 
-Evidence read_any(const fs::path& path, TraceBuilder& builder) {
+// The least of the machine's, the container's and what `ulimit -v` allows.
+Int usable_memory() {
+  Int bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE);
+  if (Int most = 0; std::ifstream("/sys/fs/cgroup/memory.max") >> most)
+    bytes = std::min(bytes, most);
+  if (rlimit space{};
+      getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur < static_cast<rlim_t>(bytes))
+    bytes = static_cast<Int>(space.rlim_cur);
+  return bytes;
+}
+
+Evidence read_any(const fs::path& path, const Selection& selection, TraceBuilder& builder) {
   const std::string start = first_bytes(path);
   if (start.starts_with(kSqliteMark)) {
     try {
-      return read_sqlite(path, Database::Access::kRead, builder);
+      return read_sqlite(path, Database::Access::kRead, selection, builder);
     } catch (const SqliteError& error) {
-      if (error.needs_recovery()) return read_recovered_copy(path, builder);
+      if (error.needs_recovery()) return read_recovered_copy(path, selection, builder);
       if (error.busy()) throw Error("another program has it locked", "try again when that is done");
       throw Error(std::string("it is damaged or cut short: ") + error.what());
     }
@@ -126,10 +187,11 @@ Evidence read_any(const fs::path& path, TraceBuilder& builder) {
 
 }  // namespace
 
-Trace load_trace(const fs::path& path, const NameAddresses& name_addresses) {
+Trace load_trace(const fs::path& path, const NameAddresses& name_addresses,
+                 const Selection& selection) {
   try {
-    TraceBuilder builder;
-    const Evidence evidence = read_any(path, builder);
+    TraceBuilder builder(usable_memory());
+    const Evidence evidence = read_any(path, selection, builder);
     if (name_addresses) name_addresses(builder.stacks());
     return std::move(builder).finish(evidence);
   } catch (const Error& error) {

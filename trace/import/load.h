@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "trace/builder/builder.h"
+#include "trace/fold/fold.h"
 #include "trace/format/sqlite.h"
 #include "trace/model/trace.h"
 #include "trace/sites/stack_rows.h"
@@ -25,7 +26,9 @@ void read_streamcheck_trace(const Database& db, TraceBuilder& builder);
 using NameAddresses = std::function<void(StackRows&)>;
 
 // Reads a streamcheck trace, a Nsight Systems export or Kineto JSON, told apart by their content.
-// The file is never changed. Throws an Error that names the file and what is wrong with it.
-Trace load_trace(const std::filesystem::path& path, const NameAddresses& name_addresses = {});
+// The file is never changed. Throws an Error that names the file and what is wrong with it, or that
+// what is selected would not fit in memory.
+Trace load_trace(const std::filesystem::path& path, const NameAddresses& name_addresses = {},
+                 const Selection& selection = {});
 
 }  // namespace streamcheck

@@ -125,7 +125,7 @@ class Importer : NsysTables {
     Int graphs = 0;
     each_work<KernelRow>(
         "CUPTI_ACTIVITY_KIND_GRAPH_TRACE", {}, [&](const IntegerRow&, KernelRow& row) {
-          row.shape = ids_.shape(-1, {.process = row.process, .name = "CUDA graph"});
+          row.shape = ids_.shape(-1, {.process = row.process, .name = kWholeGraph});
           ++graphs;
           return true;
         });
@@ -339,6 +339,29 @@ class Importer : NsysTables {
 }  // namespace
 
 bool is_nsys_export(const Database& db) { return db.has_table("StringIds"); }
+
+const FileLayout& nsys_layout() {
+  // See pid_of().
+  constexpr std::string_view kOwner = "(globalPid >> 24 & 16777215) << 10 | deviceId";
+  static_assert(kIdBits == 24 && kDeviceBits == 10);
+  static const FileLayout kLayout{
+      .correlation = "correlationId",
+      .duration = "[end] - start",
+      .function = "nameId",
+      .counted = {{"CUPTI_ACTIVITY_KIND_RUNTIME", "globalTid >> 24 & 16777215", "0"},
+                  {"CUPTI_ACTIVITY_KIND_KERNEL", kOwner, "0", OpKind::kKernel},
+                  {"CUPTI_ACTIVITY_KIND_GRAPH_TRACE", kOwner, "0", OpKind::kKernel},
+                  {"CUPTI_ACTIVITY_KIND_MEMCPY", kOwner, "copyKind << 16 | srcKind << 8 | dstKind",
+                   OpKind::kCopy},
+                  {"CUPTI_ACTIVITY_KIND_MEMSET", kOwner, "0", OpKind::kMemset}},
+      .by_correlation = {"CUPTI_ACTIVITY_KIND_CUDA_EVENT", "CUPTI_ACTIVITY_KIND_SYNCHRONIZATION"},
+      .by_time = {{"NVTX_EVENTS", "coalesce([end], start)"},
+                  {"CUPTI_ACTIVITY_KIND_OVERHEAD", "[end]"},
+                  {"PROFILER_OVERHEAD", "[end]"},
+                  {"OSRT_API", "[end]"},
+                  {"COMPOSITE_EVENTS", "start"}}};
+  return kLayout;
+}
 
 Evidence import_nsys(const Database& db, TraceBuilder& builder) {
   return Importer(db, builder).run();

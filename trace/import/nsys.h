@@ -55,7 +55,7 @@ class NsysTables {
   void each(std::string_view table, const Columns& columns, Visit visit) const {
     if (!db_.has_table(table)) return;
     Statement query =
-        db_.prepare("SELECT " + select_list(table, columns) + " FROM " + std::string(table));
+        db_.prepare("SELECT " + select_list(table, columns) + " FROM " + db_.rows_of(table));
     while (query.step()) visit(query);
   }
 

@@ -4,6 +4,8 @@
 // differs between formats is listed in Evidence. The order of every table follows from its contents
 // alone, so the order of a file's records never shows in a report.
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -308,8 +310,33 @@ struct Evidence {
   enum class BetweenCalls : std::uint8_t { kNothing, kStacks, kOperators } between_calls{};
 };
 
+// A very long run is read only in stretches. Its pieces are sorted into kinds, and one of each kind
+// stands for the others.
+struct Fold {
+  struct Stretch {
+    Ns start = 0;
+    Ns last_issue = 0;
+  };
+  // From `start` to the next one's. With a weight of 0 it only leads up to that.
+  struct Piece {
+    Ns start = 0;
+    double weight = 0;
+  };
+  std::vector<Stretch> stretches{};  // none if the run was read whole
+  std::vector<Piece> pieces{};
+  std::array<Int, 3> operations{};  // of the whole run, by OpKind
+  Int unread_calls = 0;             // how many sorts of call are in none of the stretches
+
+  explicit operator bool() const { return !stretches.empty(); }
+  std::size_t piece_at(Ns time) const {
+    const auto later = std::ranges::upper_bound(pieces, time, {}, &Piece::start);
+    return later == pieces.begin() ? 0 : later - pieces.begin() - 1;
+  }
+};
+
 struct Trace {
   Evidence evidence;
+  Fold fold;
   Ns origin = 0;  // of all times, in nanoseconds since 1970; 0 if unknown
   Table<NameId, std::string> names;
   Table<ProcessId, Process> processes;

@@ -38,6 +38,7 @@ struct Verdicts {
   void add(const Report& report, const Criteria& criteria, IgnoreFile& ignored, bool one_of_many) {
     const std::string lead = one_of_many ? report.file + ": " : "";
     std::vector<std::string> own = report.warnings;
+    if (report.window.folded) own.push_back(fold_text(report));
     try {
       for (Violation& found : find_violations(report, criteria, ignored, own))
         merge(std::move(found), report.file);
@@ -130,11 +131,13 @@ int check_command(const CheckOptions& options) {
   const std::vector<std::filesystem::path> files = choose_traces(options.traces, options.output);
   Verdicts verdicts;
   const std::optional<Error> unreadable = for_each_report(
-      files, {.window = options.window}, verdicts.warnings, [&](std::unique_ptr<Report> report) {
+      files, {.window = options.window, .exact = options.exact, .may_fold = files.size() == 1},
+      verdicts.warnings, [&](std::unique_ptr<Report> report) {
         verdicts.add(*report, options.criteria, ignored, files.size() > 1);
       });
   if (verdicts.communicating > 1) {
-    if (const auto job = make_report(files, {.window = options.window}); job->is_joined())
+    if (const auto job = make_report(files, {.window = options.window, .exact = options.exact});
+        job->is_joined())
       verdicts.add_job(*job, options.criteria, ignored);
   }
   const std::vector<Violation>& violations = verdicts.violations;

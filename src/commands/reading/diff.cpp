@@ -87,9 +87,9 @@ class Comparison {
                              after_.report->diagnosis->loops);
       unmatched_ = !same_;
     }
-    before_.time = same_ ? loop->mean_step() : before_.report->window.length();
-    after_.time =
-        same_ ? scaled(same_->loop->mean_step(), 1 / same_->steps) : after_.report->window.length();
+    before_.time = same_ ? loop->mean_in_run() : before_.report->window.whole_length();
+    after_.time = same_ ? scaled(same_->loop->mean_in_run(), 1 / same_->steps)
+                        : after_.report->window.whole_length();
     std::vector<const Finding*> gone;
     for (const auto& [old, now] : changes_) {
       if (now == nullptr && old->fix && !old->of_job && !(same_ && old->paid_once))
@@ -98,7 +98,7 @@ class Comparison {
     const Gain gain = joint_forecast(*before_.report->model, diagnosis, gone,
                                      same_ ? scope : PhaseId(), /*untraced=*/false)
                           .gain;
-    const Int steps = same_ ? loop->steady_count() : 1;
+    const Int steps = same_ ? loop->steady_in_run() : 1;
     predicted_ = {gain.low / steps, gain.high / steps};
     // Of a job's fixes, the largest stands for all.
     for (const auto& [old, now] : changes_) {
@@ -153,6 +153,8 @@ class Comparison {
         text += site_lines((change.after != nullptr ? after_ : before_).site(shown), "", terminal);
     }
     for (const Side* side : {&before_, &after_}) {
+      if (const std::string folded = fold_text(*side->report); !folded.empty())
+        text += terminal.wrap("note: ", side->report->file + ": " + folded);
       for (const std::string& warning : side->report->warnings)
         text += terminal.wrap("warning: ", side->report->file + ": " + warning);
     }
@@ -162,7 +164,7 @@ class Comparison {
   Json json() const {
     const auto side_json = [&](const Side& side) {
       return Json{{"trace", side.report->file},
-                  {"window_ns", side.report->window.length()},
+                  {"window_ns", side.report->window.whole_length()},
                   {"time_ns", side.time},
                   {"busy_ns", side.figures().busy},
                   {"overlap_ns", side.figures().overlapped},
@@ -207,7 +209,8 @@ int diff_command(const DiffOptions& options) {
     throw Error("diff needs two traces", "or none, for the two newest here");
   const std::vector<std::string> names = options.traces.empty() ? newest_here(2) : options.traces;
   const auto side = [&](const std::string& name) {
-    return Side{make_report(choose_traces({name}, {}), {.window = options.window})};
+    return Side{make_report(choose_traces({name}, {}),
+                            {.window = options.window, .exact = options.exact, .may_fold = true})};
   };
   Side before = side(names[0]);
   const Comparison comparison(std::move(before), side(names[1]));

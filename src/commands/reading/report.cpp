@@ -23,7 +23,8 @@ int report_command(const ReportOptions& options) {
         make_report(traces,
                     {.window = options.window,
                      .depth = options.why_serialized || html ? Depth::kDiagnosis : Depth::kOverlap,
-                     .exact = options.exact},
+                     .exact = options.exact,
+                     .may_fold = true},
                     summaries);
     if (html) write_result(html_report(*report), options.output);
     if (json) write_result(json_report(*report), options.output);

@@ -1,4 +1,7 @@
+#include <fmt/format.h>
+
 #include <fstream>
+#include <ranges>
 #include <sstream>
 
 #include "protocol/plan.h"
@@ -28,7 +31,7 @@ Plan read_plan(const std::string& file) {
       if (std::ranges::count(kSettings, variable, &Setting::variable) == 0)
         throw Error(variable + " is not a setting that `try` makes");
     }
-    return {plan.program, plan.files, plan.settings, plan.rules};
+    return {plan.program, plan.command, plan.files, plan.settings, plan.rules};
   } catch (const Error& error) {
     throw Error("cannot use " + file + ": " + error.what(),
                 "the file comes first: streamcheck apply FILE -- COMMAND");
@@ -39,11 +42,12 @@ Plan read_plan(const std::string& file) {
 void reject_other_program(const Plan& plan, const std::vector<std::string>& command) {
   constexpr const char* kHint =
       "fixes are verified for one build: run `streamcheck try` on this one";
-  const fs::path program = find_program(command.front());
-  if (program.empty()) return;  // starting it says why
-  const auto tried = plan.files.find(plan.program);
-  if (tried == plan.files.end() || !has_digest(program, tried->second))
-    throw Error(program.string() + " is not the program that was tried", kHint);
+  for (const fs::path& code : code_named_by(command)) {
+    if (code.empty()) return;  // starting it says why
+    if (std::ranges::none_of(plan.files,
+                             [&](const auto& tried) { return has_digest(code, tried.second); }))
+      throw Error(code.string() + " is not the program that was tried", kHint);
+  }
   for (const auto& [file, digest] : plan.files) {
     if (std::error_code moved;
         file != plan.program && fs::exists(file, moved) && !has_digest(file, digest))
@@ -63,6 +67,10 @@ int apply_command(const ApplyOptions& options) {
                 "for example: streamcheck apply streamcheck-fixes-1.json -- ./myapp");
   const Plan plan = read_plan(file);
   reject_other_program(plan, command);
+  if (!plan.command.empty() &&
+      !std::ranges::equal(plan.command | std::views::drop(1), command | std::views::drop(1)))
+    log_info(fmt::format("these fixes were verified with other arguments: {}",
+                         fmt::join(plan.command, " ")));
   // The program takes our place.
   const CannotExecute error(command.front(), replace_process(command, plan_variables(plan)));
   log_error(error.what(), error.hint());

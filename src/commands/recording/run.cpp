@@ -27,10 +27,17 @@ std::map<std::string, std::string> window_variables(const RunOptions& options) {
       {kMaxSizeVariable, std::to_string(options.max_size)}};
 }
 
+std::map<std::string, std::string> detail_variables(const RunOptions& options) {
+  std::map<std::string, std::string> variables;
+  if (options.data) variables.emplace(kDataVariable, "1");
+  if (!options.graphs.empty()) variables.emplace(kGraphsVariable, options.graphs);
+  return variables;
+}
+
 // The program takes our place, so that its process id is the one that the shell knows.
 [[noreturn]] void become_armed(const RunOptions& options) {
   auto variables = armed_variables();
-  if (options.data) variables[kDataVariable] = "1";
+  variables.merge(detail_variables(options));
   log_info(fmt::format("armed; to record it: streamcheck attach {} --duration 10s", getpid()));
   throw CannotExecute(options.command.front(), replace_process(options.command, variables));
 }
@@ -38,7 +45,7 @@ std::map<std::string, std::string> window_variables(const RunOptions& options) {
 // Returns the program's wait status.
 int record(const RunOptions& options) {
   auto variables = window_variables(options);
-  if (options.data) variables[kDataVariable] = "1";
+  variables.merge(detail_variables(options));
   const Supervisor supervisor;
   Recording recording(options.output, options.force);
   variables.merge(recording_variables(recording.part_pattern()));

@@ -9,7 +9,7 @@ namespace {
 namespace fs = std::filesystem;
 
 void reject_unknown_causes(const std::vector<std::string>& forced) {
-  const std::vector<std::string> known = causes_with_interventions();
+  const auto& known = kIntervenedCauses;
   for (const std::string& cause : forced) {
     if (std::ranges::count(known, cause) == 0)
       throw Error("--force: no fix of '" + cause + "' can be made from outside",
@@ -39,7 +39,7 @@ int try_command(const TryOptions& options) {
       const std::string file = options.save.empty()
                                    ? expand_output_pattern("streamcheck-fixes-%n.json").string()
                                    : options.save;
-      write_result(plan_text(plan_of(best->parts, options.command)), file);
+      write_result(plan_text(trial.plan_of(best->parts)), file);
       trial.saved_as = file;
     } catch (const Error& error) {
       unsaved = error;

@@ -44,6 +44,8 @@ std::string html_report(const Report& report) {
     }
   }
   Json notes = report.warnings;
+  if (report.window.folded)
+    notes.push_back("The timeline joins stretches end to end: " + fold_text(report));
   for (const Doubt& doubt : diagnosis.doubts) notes.push_back("Doubt: " + doubt.text);
   for (const std::string& line : loops_text(report)) notes.push_back(line);
   for (const NotChecked& skipped : diagnosis.not_checked)

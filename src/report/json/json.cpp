@@ -66,24 +66,24 @@ std::string_view verdict_name(bool serialized) {
   return serialized ? "serialized" : "nothing-to-gain";
 }
 
-Json steps_json(const Loop& loop) {
-  Json json{{"count", loop.count()},
+Json steps_json(const Loop& loop, const Window& window) {
+  Json json{{"count", loop.count_in_run()},
             {"median_ns", loop.median_step},
-            {"mean_ns", loop.mean_step()},
+            {"mean_ns", loop.mean_in_run()},
             {"slow", array_of(loop.slow, [](Int step) { return step + 1; })},
             {"slow_every", loop.slow_every > 0 ? Json(loop.slow_every) : Json()}};
-  if (loop.warm_up > 0) json["warm_up_ns"] = loop.from;
+  if (loop.warm_up > 0) json["warm_up_ns"] = window.whole_time(loop.from);
   return json;
 }
 
 void add_phases(const Report& report, const Diagnosis& diagnosis, Json& json) {
   const Loops& loops = diagnosis.loops;
-  if (loops.main) json["steps"] = steps_json(*loops.main_loop());
+  if (loops.main) json["steps"] = steps_json(*loops.main_loop(), report.window);
   json["phases"] = array_of(loops.phases.ids(), [&](PhaseId id) {
     const Phase& phase = loops.phases[id];
-    return Json{{"start_ns", phase.start},
-                {"end_ns", phase.end},
-                {"steps", phase.loop ? steps_json(*phase.loop) : Json()},
+    return Json{{"start_ns", report.window.whole_time(phase.start)},
+                {"end_ns", report.window.whole_time(phase.end)},
+                {"steps", phase.loop ? steps_json(*phase.loop, report.window) : Json()},
                 {"verdict", verdict_name(diagnosis.phases[id].most_share() >=
                                          report.request.calibration.worth_fixing)}};
   });
@@ -243,7 +243,7 @@ Json overlap_json(const Report& report) {
                 {"kernels", use.kernels},
                 {"copies", use.copies},
                 {"memsets", use.memsets},
-                {"busy_ns", use.busy.total()}};
+                {"busy_ns", use.busy_time}};
   });
   json["longest_kernels"] = array_of(report.overlap.kernels, [&](const WorkTotal& total) {
     return total_json({{"name", trace.names[trace.shapes[trace.ops[total.longest].shape].name]}},
@@ -289,9 +289,10 @@ std::string json_report(const Ending& ending) {
 std::string json_report(const Report& report) {
   Json json{{"schema_version", kSchemaVersion},
             {"trace", report.file},
-            {"window_ns", report.window.length()}};
+            {"window_ns", report.window.whole_length()},
+            {"folded", report.window.folded}};
   if (const std::vector<Ns>& steps = report.window.marks.lengths; !steps.empty()) {
-    json["steps"] = {{"count", steps.size()}, {"median_ns", median(steps)}};
+    json["steps"] = {{"count", report.marked_steps()}, {"median_ns", median(steps)}};
   }
   if (report.diagnosis) add_diagnosis(report, *report.diagnosis, json);
   add_job(report, json);

@@ -15,6 +15,12 @@ namespace {
 
 constexpr std::size_t kMostSites = 3;
 
+bool can_be_tried(const Finding& finding) {
+  return setting_for(finding.cause) != nullptr ||
+         (std::ranges::count(kIntervenedCauses, finding.cause) > 0 && !finding.paid_once &&
+          !(finding.assessment && finding.assessment->safety == Safety::kNeeded));
+}
+
 class Writer {
  public:
   Writer(const Report& report, const Diagnosis& diagnosis, const Terminal& terminal, bool all)
@@ -104,7 +110,7 @@ class Writer {
     if (finding.assessment) text_ += terminal_.wrap("   safety:   ", safety_text(finding));
     text_ += terminal_.wrap("   fix:      ", advice.fix);
     text_ += terminal_.wrap("   check:    ", advice.check);
-    if (setting_for(finding.cause) != nullptr)
+    if (can_be_tried(finding))
       text_ += "   test:     streamcheck try -- COMMAND  (needs no rebuild)\n";
     text_ += fmt::format("   more:     streamcheck explain {}\n", finding.cause);
   }
@@ -116,7 +122,7 @@ class Writer {
   }
 
   void add_caveats() {
-    const Ns length = report_.window.length();
+    const Ns length = report_.window.whole_length();
     text_ += '\n';
     if (lacks_lines_)
       text_ += terminal_.wrap("hint: ",
@@ -138,7 +144,12 @@ class Writer {
           "PyTorch's profiler may give the line where a function begins, and not the "
           "one that ran. `streamcheck run` gives that.");
     }
-    if (diagnosis_.priced_share < 1) {
+    if (diagnosis_.graph_nodes_weigh) {
+      text_ += terminal_.wrap("hint: ",
+                              "recording each node of its graphs slowed this run. For its true "
+                              "times, record with `streamcheck run --graphs whole`.");
+    }
+    if (diagnosis_.priced_share < 1 && !report_.window.folded) {
       text_ += terminal_.wrap(
           "sampled: ", fmt::format("gains come from {:.0f}% of this long run, and were checked "
                                    "against a replay of all of it; --exact uses no sample",

@@ -37,18 +37,18 @@ std::string process_names(std::vector<std::pair<MaybeInt, Int>> all) {
   return fmt::format("{} {}", ranked ? "ranks" : "processes", fmt::join(runs, ", "));
 }
 
-using Fold = std::vector<const Rank*>;
+using AlikeRanks = std::vector<const Rank*>;
 
 // The slowest first. A few ranks have a row each.
-std::vector<Fold> fold_ranks(const Report& report, bool all) {
+std::vector<AlikeRanks> fold_ranks(const Report& report, bool all) {
   constexpr std::size_t kMostUnfolded = 4;
   std::vector<const Rank*> ranks;
   for (const Rank& rank : report.job.ranks) ranks.push_back(&rank);
   std::ranges::stable_sort(ranks, std::greater(), &Rank::own_time);
-  std::vector<Fold> folds;
+  std::vector<AlikeRanks> folds;
   for (const Rank* rank : ranks) {
     const Ns margin = scaled(rank->length, report.request.calibration.late_share);
-    const auto alike = std::ranges::find_if(folds, [&](const Fold& fold) {
+    const auto alike = std::ranges::find_if(folds, [&](const AlikeRanks& fold) {
       return !all && ranks.size() > kMostUnfolded &&
              fold[0]->own_time() - rank->own_time() <= margin &&
              std::abs(fold[0]->busy - rank->busy) <= margin;
@@ -150,11 +150,11 @@ std::string hang_text(const Hang& hang, const Terminal& terminal) {
 std::string ranks_text(const Report& report, const Terminal& terminal, bool all) {
   const Job& job = report.job;
   if (job.ranks.size() < 2) return {};
-  std::vector<Fold> rows = fold_ranks(report, all);
+  std::vector<AlikeRanks> rows = fold_ranks(report, all);
   const Ns fastest = std::ranges::min(job.ranks, {}, &Rank::own_time).own_time();
   const std::size_t folds = rows.size();
   rows.resize(all ? rows.size() : std::min(rows.size(), kMostRows));
-  std::ranges::sort(rows, {}, [](const Fold& fold) { return std::ranges::min(fold); });
+  std::ranges::sort(rows, {}, [](const AlikeRanks& fold) { return std::ranges::min(fold); });
 
   constexpr std::string_view kRow = "{}{:>10}{:>10}{:>15}{:>8}\n";
   const std::size_t width = std::min<std::size_t>(terminal.width, 100) - 43;
@@ -168,7 +168,7 @@ std::string ranks_text(const Report& report, const Terminal& terminal, bool all)
                : fmt::format("{} ({})", process,
                              std::filesystem::path(report.files[rank.trace]).filename().string());
   };
-  for (const Fold& fold : rows) {
+  for (const AlikeRanks& fold : rows) {
     const Rank* rank = fold[fold.size() / 2];
     const bool talks = rank->communication > 0;
     std::vector<std::pair<MaybeInt, Int>> members;

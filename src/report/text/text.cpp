@@ -60,7 +60,7 @@ std::string stream_table(const Report& report, const Terminal& terminal, std::si
     const StreamKind kind = report.trace.streams[use->stream].kind;
     text += fmt::format(kRow, "  " + fit(stream_name(report.trace, use->stream), 27),
                         kind == StreamKind::kUnknown ? "" : spelling(kind),
-                        duration_text(use->busy.total()), use->kernels, use->copies, use->memsets);
+                        duration_text(use->busy_time), use->kernels, use->copies, use->memsets);
   }
   return text + left_out(report.overlap.streams.size(), most);
 }
@@ -104,7 +104,7 @@ std::string overlap_tables(const Report& report, const Terminal& terminal, bool 
 
 std::vector<std::string> overlap_lines(const Report& report) {
   const Overlap& overlap = report.overlap;
-  const Ns length = report.window.length();
+  const Ns length = report.window.whole_length();
   std::vector<std::string> lines;
   for (const DeviceOverlap& device : overlap.devices) {
     lines.push_back(fmt::format(
@@ -131,7 +131,7 @@ std::string title_text(const Report& report) {
     all.copies += device.copies;
   }
   const std::string& gpu = report.trace.devices[overlap.devices.front().device].name;
-  const Ns length = report.window.length();
+  const Ns length = report.window.whole_length();
   return fmt::format("{} on {}{}: {}, {}{}, {}", program_name(report),
                      overlap.devices.size() > 1 ? fmt::format("{} x ", overlap.devices.size()) : "",
                      gpu.empty() ? "unnamed GPU" : gpu, duration_text(length),
@@ -143,6 +143,7 @@ std::string title_text(const Report& report) {
 std::string text_report(const Report& report, const Terminal& terminal, bool all) {
   std::string text = ranks_text(report, terminal, all) + heading(report, terminal);
   for (const std::string& warning : report.warnings) text += terminal.wrap("warning: ", warning);
+  if (report.window.folded) text += terminal.wrap("note: ", fold_text(report));
   text += '\n';
   text += ending_text(report.ending, terminal, all);
   if (report.overview && !report.diagnosis) return text + std::string(kAddWhy);

@@ -58,8 +58,10 @@ std::string draw_timeline(const Report& report, const Terminal& terminal) {
     text += '\n';
   }
   const std::string end = duration_text(length);
-  const std::string start =
-      steady != nullptr ? count_text(length / steady->mean_step(), "steady step") : "0";
+  const std::string start = steady != nullptr
+                                ? count_text(length / steady->mean_step(), "steady step")
+                            : report.window.folded ? "the stretches"
+                                                   : "0";
   const std::string legend =
       fmt::format("{} kernel  {} copy  {} brief", glyphs.kernel, glyphs.copy, glyphs.brief);
   const std::size_t spare =

@@ -1,6 +1,6 @@
 #pragma once
 
-// The fixes that need no rebuild and keep a program's meaning.
+// The fixes that need no rebuild. A setting keeps a program's meaning.
 
 #include <algorithm>
 #include <array>
@@ -22,6 +22,11 @@ inline constexpr std::array kSettings{
     Setting{"launch-queue-full", "CUDA_SCALE_LAUNCH_QUEUES", "4x"},
     Setting{"launch-blocking", "CUDA_LAUNCH_BLOCKING", "0"},
     Setting{"pool-release", kKeepPoolsVariable, "1"}};
+
+// The causes whose calls the library of `try` can change.
+inline constexpr auto kIntervenedCauses =
+    std::to_array<std::string_view>({"alloc-in-loop", "blocking-copy", "host-sync", "null-stream",
+                                     "pageable-memory", "pinning-in-loop", "stream-priority"});
 
 // Null if the cause has none.
 inline const Setting* setting_for(std::string_view cause) {

@@ -19,7 +19,7 @@ class Scale {
  public:
   Scale(const Forecast& forecast, const Loop* loop)
       : forecast_(forecast),
-        steps_(loop != nullptr ? loop->steady_count() : 1),
+        steps_(loop != nullptr ? loop->steady_in_run() : 1),
         of_steps_(loop != nullptr && loop->count() > 1) {}
 
   // "about 23.8 ms (75%)"
@@ -184,9 +184,21 @@ std::string when_text(const Report& report, const Finding& finding) {
   if (finding.phase && finding.phase != loops.main) {
     const Phase& phase = loops.phases[finding.phase];
     text += fmt::format("{}in the loop from {} to {}", text.empty() ? "" : ", ",
-                        duration_text(phase.start), duration_text(phase.end));
+                        duration_text(report.window.whole_time(phase.start)),
+                        duration_text(report.window.whole_time(phase.end)));
   }
   return text;
+}
+
+std::string fold_text(const Report& report) {
+  if (!report.window.folded) return {};
+  const std::array<Int, 3>& operations = report.trace.fold.operations;
+  return fmt::format(
+      "all of this long run was counted, and {} of it analyzed, in {} that stand for the rest. "
+      "Other "
+      "counts and sums are estimated from those; --exact analyzes all",
+      percent_text(std::ssize(report.trace.ops), operations[0] + operations[1] + operations[2]),
+      count_text(std::ssize(report.window.spans), "stretch", "stretches"));
 }
 
 std::vector<std::string> loops_text(const Report& report) {
@@ -195,13 +207,13 @@ std::vector<std::string> loops_text(const Report& report) {
   std::vector<std::string> lines;
   if (marks.lengths.size() > 1) {
     lines.push_back(fmt::format("{} of '{}', the median taking {}",
-                                count_text(std::ssize(marks.lengths), "step"), marks.name,
+                                count_text(report.marked_steps(), "step"), marks.name,
                                 duration_text(median(marks.lengths))));
   } else if (main != nullptr && marks.lengths.empty()) {
-    lines.push_back(fmt::format("{}, steady after {}: {} each, GPU busy {}",
-                                count_text(main->count(), "step"), duration_text(main->from),
-                                duration_text(main->mean_step()),
-                                percent_text(main->busy, main->until - main->from)));
+    lines.push_back(fmt::format(
+        "{}, steady after {}: {} each, GPU busy {}", count_text(main->count_in_run(), "step"),
+        duration_text(report.window.whole_time(main->from)), duration_text(main->mean_in_run()),
+        percent_text(main->busy, main->until - main->from)));
   }
   if (main == nullptr) return lines;
   // Every program has a few, which matter only if they have a share of the time.
@@ -215,9 +227,10 @@ std::vector<std::string> loops_text(const Report& report) {
     if (!phase.loop || id == diagnosis.loops.main) continue;
     const Forecast& forecast = diagnosis.phases[id];
     lines.push_back(fmt::format(
-        "Another loop, from {} to {}: {} of {}; {}", duration_text(phase.start),
-        duration_text(phase.end), count_text(phase.loop->count(), "step"),
-        duration_text(phase.loop->mean_step()),
+        "Another loop, from {} to {}: {} of {}; {}",
+        duration_text(report.window.whole_time(phase.start)),
+        duration_text(report.window.whole_time(phase.end)),
+        count_text(phase.loop->count_in_run(), "step"), duration_text(phase.loop->mean_in_run()),
         forecast.most_share() >= report.request.calibration.worth_fixing
             ? "serialized, with " + Scale(forecast, &*phase.loop).saving(forecast.gain, false) +
                   " to gain"

@@ -68,6 +68,9 @@ std::string saving_text(const Report& report, const Finding& finding);
 // "every 10th step". Empty for what comes in all steps of the main loop.
 std::string when_text(const Report& report, const Finding& finding);
 
+// What was read of a folded trace. Empty for any other.
+std::string fold_text(const Report& report);
+
 // A sentence each on the main loop, its slow steps, and the other loops.
 std::vector<std::string> loops_text(const Report& report);
 
