@@ -3,7 +3,12 @@ file(GLOB examples CONFIGURE_DEPENDS *.cu)
 list(FILTER examples EXCLUDE REGEX "/exposed_communication.cu$")
 foreach(source IN LISTS examples)
   get_filename_component(name "${source}" NAME_WE)
-  streamcheck_cuda_program(${name} ${folder} examples)
+  # `demo` records this one, so every package has it.
+  if(name STREQUAL null_stream)
+    streamcheck_cuda_program(${name} ${folder} Unspecified)
+  else()
+    streamcheck_cuda_program(${name} ${folder} examples)
+  endif()
 endforeach()
 streamcheck_ship(${folder} examples example.cuh train_loop.py train_prefetch.py)
 

@@ -9,6 +9,16 @@ add_custom_command(OUTPUT "${man_page}" DEPENDS streamcheck man_page.cmake
 add_custom_target(man_page ALL DEPENDS "${man_page}")
 install(FILES "${man_page}" DESTINATION share/man/man1)
 
+# What a wheel holds. It has the module among Python's packages.
+add_custom_target(product)
+foreach(part man_page streamcheck_injection streamcheck_intervene null_stream)
+  if(TARGET ${part})
+    add_dependencies(product ${part})
+  endif()
+endforeach()
+file(GLOB module CONFIGURE_DEPENDS ../python/streamcheck/*.py ../python/streamcheck/py.typed)
+streamcheck_ship(share/streamcheck/python/streamcheck module ${module})
+
 set(documents share/doc/streamcheck)
 install(FILES ../README.md ../LICENSE THIRD-PARTY.md DESTINATION ${documents})
 install(DIRECTORY ../docs DESTINATION ${documents})
@@ -45,6 +55,7 @@ string(REGEX MATCH "[0-9.]+" glibc "${glibc}")
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "libc6 (>= ${glibc}), libstdc++6")
 set(CPACK_PACKAGE_DIRECTORY "${PROJECT_BINARY_DIR}")
 # The product and its examples, without the tests.
-set(CPACK_INSTALL_CMAKE_PROJECTS "${PROJECT_BINARY_DIR};streamcheck;Unspecified;/"
-                                 "${PROJECT_BINARY_DIR};streamcheck;examples;/")
+foreach(component Unspecified libraries examples module)
+  list(APPEND CPACK_INSTALL_CMAKE_PROJECTS "${PROJECT_BINARY_DIR}" streamcheck ${component} /)
+endforeach()
 include(CPack)

@@ -7,6 +7,7 @@
 #include <array>
 #include <cstdlib>
 #include <filesystem>
+#include <iterator>
 #include <sstream>
 #include <vector>
 
@@ -51,6 +52,25 @@ std::vector<fs::path> toolkit_roots() {
   return roots;
 }
 
+// Where pip puts the CUPTI of PyTorch or JAX, in the environment that we are installed in.
+std::vector<fs::path> pip_folders() {
+  std::vector<fs::path> folders;
+  Dl_info self{};
+  if (dladdr(&kSonames, &self) == 0) return folders;
+  std::error_code missing;
+  // The program's own entry has the name that it was started by.
+  const bool is_library = std::string_view(self.dli_fname).ends_with(".so");
+  const fs::path file = fs::canonical(is_library ? self.dli_fname : "/proc/self/exe", missing);
+  for (const auto& python : fs::directory_iterator(file.parent_path() / "../lib", missing)) {
+    if (!python.path().filename().string().starts_with("python")) continue;
+    for (const char* packages : {"site-packages", "dist-packages"}) {
+      for (const char* relative : {"nvidia/cu13/lib", "nvidia/cuda_cupti/lib"})
+        folders.push_back(python.path() / packages / relative);
+    }
+  }
+  return folders;
+}
+
 std::vector<fs::path> candidates() {
   std::vector<fs::path> found;
   std::vector<fs::path> folders;
@@ -66,6 +86,7 @@ std::vector<fs::path> candidates() {
       }
     }
   }
+  std::ranges::copy(pip_folders(), std::back_inserter(folders));
   for (const fs::path& root : toolkit_roots()) {
     for (const char* relative : {"lib64", "lib", "extras/CUPTI/lib64"}) {
       folders.push_back(root / relative);

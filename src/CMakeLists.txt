@@ -2,7 +2,8 @@ streamcheck_library(streamcheck_command EXCEPT allocation.cpp main.cpp)
 streamcheck_precompile(streamcheck_command <fmt/format.h>)
 target_link_libraries(streamcheck_command
   PUBLIC streamcheck_analyzer streamcheck_protocol
-  PRIVATE CLI11::CLI11 spdlog::spdlog nlohmann_json::nlohmann_json "${DW_LIBRARY}" "${ELF_LIBRARY}")
+  PRIVATE CLI11::CLI11 ${spdlog_library} nlohmann_json::nlohmann_json "${DW_LIBRARY}"
+          "${ELF_LIBRARY}")
 set_source_files_properties(commands/command_line.cpp PROPERTIES
   COMPILE_DEFINITIONS STREAMCHECK_VERSION="${PROJECT_VERSION}")
 file(GLOB pages CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/docs/causes/*.md")

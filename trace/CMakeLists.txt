@@ -1,7 +1,7 @@
 streamcheck_library(streamcheck_trace)
 target_link_libraries(streamcheck_trace
   PUBLIC streamcheck_frameworks tsl::robin_map
-  PRIVATE "${SQLITE_ARCHIVE}" ZLIB::ZLIB m)
+  PRIVATE "${SQLITE_ARCHIVE}" ZLIB::ZLIB "${ZSTD_LIBRARY}" m)
 if(STREAMCHECK_FUZZ OR STREAMCHECK_SANITIZE MATCHES undefined)
   # RapidJSON adds to a null pointer before it first allocates.
   set_source_files_properties(import/json_events.cpp PROPERTIES

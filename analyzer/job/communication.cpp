@@ -65,6 +65,35 @@ void count_steps_alike(std::span<Party> parties, std::size_t own) {
   }
 }
 
+StepWaits step_waits(std::span<const Party> parties, const Matching& matching, std::size_t own) {
+  constexpr std::size_t kMostColumns = 200;
+  const auto lead = std::ranges::find(parties, own, &Party::analysis);
+  if (lead == parties.end() || lead->cuts.size() < 2) return {};
+  StepWaits found;
+  std::vector<Ns> bounds;  // on the job's clock
+  const std::size_t together = (lead->cuts.size() - 2) / kMostColumns + 1;
+  for (std::size_t i = 0; i < lead->cuts.size(); i += together) {
+    const std::uint32_t cut = lead->cuts[i];
+    const Ns end = cut == Outline::kOrigin ? lead->origin : lead->exchanges[cut].end;
+    found.bounds.push_back(end - lead->origin);
+    bounds.push_back(matching.clocks[lead - parties.begin()](end));
+  }
+  for (std::size_t party = 0, id = 0; party < parties.size(); ++party) {
+    std::vector<Ns> waits(bounds.size() - 1);
+    for (const Exchange& exchange : parties[party].exchanges) {
+      const Ns transfer = matching.transfers[id++];
+      // All members of a collective are in it halfway through its transfer.
+      const auto after =
+          std::ranges::lower_bound(bounds, matching.clocks[party](exchange.end) - transfer / 2);
+      if (after != bounds.begin() && after != bounds.end())
+        waits[after - bounds.begin() - 1] += exchange.end - exchange.start - transfer;
+    }
+    found.rows.push_back({parties[party].pid, parties[party].rank, std::move(waits)});
+  }
+  std::ranges::stable_sort(found.rows, {}, &StepWaits::Row::rank);
+  return found;
+}
+
 class Joiner {
  public:
   Joiner(const JobTraces& traces, const Matching& matching, const Calibration& calibration,
@@ -294,6 +323,7 @@ std::optional<Communication> join_ranks(const JobTraces& traces, const Calibrati
   if (matching.any()) {
     keep_common_steps(traces.parties, matching, traces.own);
     count_steps_alike(traces.parties, traces.own);
+    result.step_waits = step_waits(traces.parties, matching, traces.own);
     Joiner(traces, matching, calibration, sites, diagnosis).run(result);
     return result;
   }

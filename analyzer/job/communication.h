@@ -20,6 +20,17 @@ struct LateRank {
   Int steps = 0;
 };
 
+// How long each rank waited for the others, step by step. Those of a long run are taken together.
+struct StepWaits {
+  struct Row {
+    Int pid = 0;
+    MaybeInt rank{};
+    std::vector<Ns> waits{};
+  };
+  std::vector<Ns> bounds{};  // of the columns, in the window of the rank that is reported on
+  std::vector<Row> rows{};
+};
+
 // Times are of the window, and means over the ranks that communicate.
 struct Communication {
   Ns exposed = 0;
@@ -37,6 +48,7 @@ struct Communication {
   std::optional<Joined> joined{};  // none if no collective was found in two of them
   std::vector<LateRank> late{};    // the costliest first
   bool roams = false;              // it is a different one in each step
+  StepWaits step_waits{};
 };
 
 struct JobTraces {

@@ -71,7 +71,7 @@ void check_unprepared(const Target& target, const fs::path& library) {
 
 }  // namespace
 
-Attachment::Attachment(const Target& target)
+Attachment::Attachment(const Target& target, bool armed_only)
     : target_(accessible(target)),
       user_(target.user()),
       group_(target.group()),
@@ -80,7 +80,7 @@ Attachment::Attachment(const Target& target)
     if (!is_same_user(member)) continue;
     if (auto remote = Remote::find(member)) {
       remotes_.push_back(std::move(remote));
-    } else if (member.has_loaded("libcuda.so")) {
+    } else if (!armed_only && member.has_loaded("libcuda.so")) {
       unprepared_.push_back(member);
     }
   }
@@ -89,6 +89,9 @@ Attachment::Attachment(const Target& target)
     std::erase_if(unprepared_,
                   [](const Target& member) { return member.variable(kArmedVariable).has_value(); });
   for (const Target& member : unprepared_) check_unprepared(member, library_);
+  if (remotes_.empty() && armed_only)
+    throw Error(target.name() + " has not started CUDA armed, and nor have its children",
+                "start it with `streamcheck run --armed`");
   if (remotes_.empty() && unprepared_.empty())
     throw Error(target.name() + " does not use CUDA, and nor do its children",
                 "nvidia-smi lists the processes that do");

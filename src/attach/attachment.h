@@ -13,7 +13,7 @@ namespace streamcheck {
 class Attachment {
  public:
   // Throws if they cannot be recorded. From then on, Ctrl-C only cuts the recording short.
-  explicit Attachment(const Target& target);
+  Attachment(const Target& target, bool armed_only);
 
   // Runs `action` with the rights of the target's user.
   template <class Action>

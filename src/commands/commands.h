@@ -37,6 +37,7 @@ struct AttachOptions {
   Ns duration = 10 * kSecond;
   std::string output{kDefaultOutputPattern};
   bool force = false;
+  bool armed_only = false;
 };
 int attach_command(const AttachOptions& options);
 

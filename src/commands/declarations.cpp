@@ -60,6 +60,8 @@ CLI::App* add_attach(CLI::App& app, AttachOptions& options) {
       ->required();
   add_seconds(*attach, "-d,--duration", "How long to record (default: 10s)", options.duration);
   add_trace_output(*attach, options);
+  attach->add_flag("--armed-only", options.armed_only,
+                   "Leave alone the processes that were not armed");
   attach->footer("Example:\n  streamcheck attach 4242 --duration 10s");
   return attach;
 }

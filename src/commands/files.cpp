@@ -41,6 +41,11 @@ bool is_recording(const fs::path& path) {
   }
 }
 
+fs::path unpacked_name(fs::path path) {
+  if (path.extension() == ".gz" || path.extension() == ".zst") path.replace_extension();
+  return path;
+}
+
 // By their names alone, so that a damaged one is named too. `rank10` comes after `rank9`.
 std::vector<fs::path> traces_in(const fs::path& folder, Summaries summaries) {
   std::vector<fs::path> traces;
@@ -49,11 +54,15 @@ std::vector<fs::path> traces_in(const fs::path& folder, Summaries summaries) {
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
     const std::string name = entry.path().filename();
     std::error_code ignored;
-    const bool is_trace =
-        name.ends_with(".sqlite") || name.ends_with(".json") || name.ends_with(".json.gz");
     if (name.starts_with('.') || entry.is_directory(ignored)) continue;
-    if (is_trace) traces.push_back(entry.path());
-    if (name.ends_with(kSummaryExtension)) summarized.insert(entry.path());
+    const fs::path plain = unpacked_name(entry.path());
+    // Of a file and what it was made from, only one counts.
+    if (plain != entry.path() && exists(plain, ignored)) continue;
+    const fs::path kind = plain.extension();
+    if (kind == ".nsys-rep" && exists(fs::path(plain).replace_extension(".sqlite"), ignored))
+      continue;
+    if (kind == ".sqlite" || kind == ".json" || kind == ".nsys-rep") traces.push_back(entry.path());
+    if (kind == kSummaryExtension) summarized.insert(entry.path());
   }
   for (fs::path& trace : traces) {
     std::error_code ignored;
@@ -65,8 +74,9 @@ std::vector<fs::path> traces_in(const fs::path& folder, Summaries summaries) {
   traces.insert(traces.end(), summarized.begin(), summarized.end());
   if (error) throw Error("cannot read " + folder.string() + ": " + error.message());
   if (traces.empty())
-    throw Error("there is no trace in the folder " + folder.string(),
-                "their names end in .sqlite, .json, .json.gz or .summary");
+    throw Error(
+        "there is no trace in the folder " + folder.string(),
+        "their names end in .sqlite, .json, .nsys-rep or .summary, and perhaps .gz or .zst");
   std::ranges::sort(traces, {},
                     [](const fs::path& path) { return std::pair(path.native().size(), path); });
   return traces;
@@ -122,8 +132,7 @@ std::vector<fs::path> choose_traces(const std::vector<std::string>& given,
 }
 
 fs::path summary_name(fs::path trace) {
-  if (trace.extension() == ".gz") trace.replace_extension();
-  return trace.replace_extension(kSummaryExtension);
+  return unpacked_name(std::move(trace)).replace_extension(kSummaryExtension);
 }
 
 void write_result(std::string_view text, const std::string& output) {

@@ -38,13 +38,14 @@ std::map<std::string, std::string> recording_variables(const std::string& output
   const std::string library = recorder_library();
   return {{"CUDA_INJECTION64_PATH", library},
           {"NVTX_INJECTION64_PATH", library},
-          {"STREAMCHECK_OUTPUT", output_pattern}};
+          {"STREAMCHECK_OUTPUT", output_pattern},
+          {kArmedVariable, "0"}};
 }
 
 std::map<std::string, std::string> armed_variables() {
   auto variables = recording_variables("");
   variables.erase("STREAMCHECK_OUTPUT");
-  variables.emplace(kArmedVariable, "1");
+  variables.insert_or_assign(kArmedVariable, std::string("1"));
   return variables;
 }
 

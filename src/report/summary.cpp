@@ -6,14 +6,13 @@
 #include <zlib.h>
 
 #include <cstring>
-#include <fstream>
 #include <mutex>
 #include <nlohmann/json.hpp>
 #include <set>
-#include <sstream>
 #include <variant>
 
 #include "trace/import/load.h"
+#include "trace/input/input.h"
 
 namespace streamcheck {
 namespace {
@@ -230,10 +229,11 @@ bool is_sound(const Summary& summary) {
 }  // namespace
 
 bool is_summary(const std::filesystem::path& path) {
-  std::error_code ignored;
-  std::string start(kSummaryMark.size(), '\0');
-  if (is_regular_file(path, ignored)) std::ifstream(path).read(start.data(), std::ssize(start));
-  return start == kSummaryMark;
+  try {
+    return first_bytes(path).starts_with(kSummaryMark);
+  } catch (const Error&) {
+    return false;  // reading it as a trace will say why
+  }
 }
 
 std::string summary_bytes(const Summary& summary) {
@@ -252,9 +252,14 @@ Summary read_summary(const std::filesystem::path& path) {
   const auto refusal = [&](const std::string& why) {
     return Error("cannot read " + path.string() + ": " + why, "summarize its trace again");
   };
-  std::ostringstream file;
-  file << std::ifstream(path, std::ios::binary).rdbuf();
-  std::string_view body = file.view().substr(std::min(file.view().size(), kSummaryMark.size()));
+  std::string file;
+  try {
+    Input input(path);
+    for (std::string_view chunk; !(chunk = input.next()).empty();) file += chunk;
+  } catch (const Error& error) {
+    throw refusal(error.what());
+  }
+  std::string_view body = std::string_view(file).substr(std::min(file.size(), kSummaryMark.size()));
   std::uint32_t sum = 0;
   if (body.size() < kVersion.size() + sizeof sum) throw refusal("it is damaged or cut short");
   if (!body.starts_with(kVersion))

@@ -80,8 +80,7 @@ def test_refusal(kind):
 
 
 def test_what_is_no_file():
-    os.mkfifo("pipe")
-    for name, reason in (".", "folder"), ("pipe", "regular file"), ("absent", "No such file"):
+    for name, reason in (".", "folder"), ("/dev/zero", "not a"), ("absent", "No such file"):
         assert reason in streamcheck("report", name, status=2).stderr
 
 

@@ -42,12 +42,6 @@ def test_any_table_of_an_export_may_be_missing():
             assert report(trace)["devices"][0]["kernels"] == kernels, table
 
 
-def test_an_nsys_report_gets_the_command_that_exports_it():
-    Path("run.nsys-rep").write_bytes(b"NVIDIA Tegra Profiler Report 1")
-    said = streamcheck("report", "run.nsys-rep", status=2).stderr
-    assert "nsys export --type sqlite 'run.nsys-rep'" in said
-
-
 def test_kineto_gets_its_cause_and_says_what_it_cannot_check():
     result = report(kineto.write(kineto.synced_kernels()))
     assert result["window_ns"] == 3_025_000 and result["devices"][0]["busy_ns"] == 3_000_000
@@ -231,9 +225,3 @@ def test_an_export_s_python_samples_take_their_state_from_its_os_calls():
     found = export_with_host_tables("OSRT_API", "NVTX_EVENTS")
     assert {state: place(one["sites"][0]) for state, one in found.items()} == {
         "io": ("train.py", 3), "running": ("train.py", 3)}
-
-
-@pytest.mark.parametrize("pack", [bytes, gzip.compress], ids=["plain", "gzip"])
-def test_an_xplane_profile_is_refused_by_name(pack):
-    Path("profile").write_bytes(pack(b"\n\x91\x40\x08\x01\x12\x0d/device:GPU:0\x1a\x00"))
-    assert "XPlane" in streamcheck("report", "profile", status=2).stderr

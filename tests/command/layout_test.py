@@ -6,7 +6,7 @@ from harness import TESTS
 
 SOURCE = TESTS.parent
 SHARED = ["base", "frameworks", "trace/cuda", "trace/format", "trace/sites", "trace/model",
-          "trace/fold", "trace/link", "trace/builder", "trace/import", "protocol"]
+          "trace/fold", "trace/link", "trace/builder", "trace/input", "trace/import", "protocol"]
 RECORDER = ["injection/support", "injection/log", "injection/stacks", "injection/samples",
             "injection/data", "injection/calls", "injection/nvtx", "injection/activity",
             "injection/output", "injection"]

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import kineto
-from harness import ROOT, STREAMCHECK, execute, fixture, report, streamcheck, words
+from harness import ROOT, STREAMCHECK, execute, fixture, query, report, streamcheck, words
 
 WORK = ["--range", "work"]
 
@@ -42,6 +42,21 @@ def test_why_two_operations_did_not_overlap(name, ops, answer):
     assert answer in words(streamcheck("why", own(name), "--op", ops[0], "--with", ops[1]).stdout)
 
 
+def test_why_picks_a_usual_wait_of_the_main_loop_and_not_the_longest_of_the_run():
+    events = []
+    for step in range(12):
+        at = 1000 * step + 50_000 * (step > 0)
+        events += [
+            kineto.event("cuda_runtime", "cudaLaunchKernel", at, 3, correlation=2 * step + 1),
+            kineto.event("kernel", "compute", at + (5 if step else 49_000), 900, device=0, stream=7,
+                         correlation=2 * step + 1, grid=[1, 1, 1], block=[32, 1, 1]),
+            kineto.event("cuda_runtime", "cudaDeviceSynchronize", at + 4, 905 if step else 49_900,
+                         correlation=2 * step + 2)]
+    trace = kineto.write(events)
+    said = streamcheck("why", trace, "--kernel", "compute").stdout
+    assert said in [streamcheck("why", trace, "--op", op).stdout for op in range(1, 12)]
+
+
 def test_why_suggests_a_name():
     trace = own("null_stream")
     assert "'compute'" in streamcheck("why", trace, "--kernel", "compuet", status=2).stderr
@@ -62,6 +77,25 @@ def test_perfetto_has_tracks_that_nest_and_arrows_that_join(name):
     assert starts == finishes and len(starts) > 30
     assert "work" in [event["name"] for event in events if event.get("cat") == "nvtx"]
     assert ("wait: null-stream" in [event["name"] for event in work]) == (name == "null_stream")
+
+
+def test_perfetto_keeps_nanoseconds_and_nests_ranges_that_cross():
+    trace = changed("null_stream", "INSERT INTO ranges (process, thread, start, duration, name) "
+                    "SELECT process, thread, start - 999, duration / 2, 'crossing' FROM ranges")
+    streamcheck("export", trace, "-o", "out.json")
+    slices = [event for event in json.loads(Path("out.json").read_text())["traceEvents"]
+              if event["ph"] == "X"]
+    open_ends = {}
+    # As Perfetto reads them: in whole nanoseconds, and those of one start in the file's order.
+    for event in sorted(slices, key=lambda event: event["ts"]):
+        start, length = round(event["ts"] * 1000), round(event["dur"] * 1000)
+        ends = open_ends.setdefault((event["pid"], event["tid"]), [])
+        ends[:] = [end for end in ends if end > start]
+        assert all(start + length <= end for end in ends), event
+        ends.append(start + length)
+    assert {"work", "crossing"} <= {event["name"] for event in slices}
+    assert sorted(round(event["dur"] * 1000) for event in slices if event["cat"] == "kernel") == [
+        length for (length,) in query("SELECT duration FROM kernels ORDER BY 1", trace)]
 
 
 def test_the_csv_adds_up_to_the_report():

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from expectations import EXAMPLE_CAUSES
-from harness import FIXTURES, TESTS, fixture, streamcheck
+from harness import TESTS, fixture, streamcheck
 
 PROJECT = TESTS.parent
 PAGES = sorted(page.stem for page in (PROJECT / "docs/causes").glob("*.md"))
@@ -52,8 +52,7 @@ def test_a_cause_has_a_page_tests_and_an_example(name):
     (["check", "--max-gain", "200%"], "from 0 to 100"), (["why", "a", "b"], "traces: 'a', 'b'"),
     (["report", "--why-serialised"], "'--why-serialized'"),
     (["report", "--why"], "did you mean '--why-serialized'"),
-    (["null_stream.sqlite", "report"], "streamcheck report null_stream.sqlite"),
-    (["report", FIXTURES / "format-1/null_stream.sqlite.gz"], "gunzip")])
+    (["null_stream.sqlite", "report"], "streamcheck report null_stream.sqlite")])
 def test_bad_usage_names_the_cause(arguments, reason):
     fixture("format-1/null_stream")
     done = streamcheck(*arguments, status=2)

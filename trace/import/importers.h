@@ -16,7 +16,7 @@ bool is_nsys_export(const Database& db);
 const FileLayout& nsys_layout();
 Evidence import_nsys(const Database& db, TraceBuilder& builder);
 
-// The JSON that torch.profiler and Kineto write, from 2021 on, plain or gzipped.
+// The JSON that torch.profiler and Kineto write, from 2021 on.
 bool may_be_kineto(std::string_view first_bytes);
 Evidence import_kineto(const std::filesystem::path& path, TraceBuilder& builder);
 

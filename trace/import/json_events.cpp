@@ -2,43 +2,32 @@
 
 #include <rapidjson/error/en.h>
 #include <rapidjson/reader.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <charconv>
 #include <limits>
-#include <memory>
 
 #include "base/error.h"
-#include "trace/format/sqlite.h"
+#include "trace/input/input.h"
 
 namespace streamcheck {
 namespace {
 
-constexpr std::size_t kChunkBytes = std::size_t{256} << 10;
 // Real traces nest about 6 deep, and their largest events are tens of kilobytes.
 constexpr int kMaxDepth = 64;
 constexpr std::size_t kMaxObjectBytes = std::size_t{64} << 20;
 
 constexpr std::size_t kMaxMembers = 1'000'000;
-// Real traces shrink 10 to 40 times.
-constexpr std::size_t kMaxRatio = 200;
 
-// A RapidJSON input stream over zlib, which passes a file that is not gzipped through.
+// A RapidJSON input stream.
 // NOLINTBEGIN(readability-identifier-naming): RapidJSON's concepts fix these names
-class Input {
+class Letters {
  public:
   using Ch = char;
 
-  explicit Input(const std::filesystem::path& path)
-      : file_(gzopen(path.c_str(), "rbe"), gzclose), chunk_(kChunkBytes + 1) {
-    if (!file_) throw Error("it cannot be opened");
-    gzbuffer(file_.get(), kChunkBytes);
+  explicit Letters(const std::filesystem::path& path) : input_(path) {
     refill();
-    if (std::string_view(next_).starts_with(kSqliteMark))
-      throw Error("it is a gzipped SQLite file", "gunzip it first");
-    refuse_xplane({next_, end_});
-    if (std::string_view(next_).starts_with("\xef\xbb\xbf")) next_ += 3;
+    if (chunk_.starts_with("\xef\xbb\xbf")) next_ += 3;
   }
 
   char Peek() const { return *next_; }
@@ -57,25 +46,17 @@ class Input {
 
  private:
   void refill() {
-    before_ += end_ - chunk_.data();
+    before_ += chunk_.size();
     if (before_ - last_object_ > kMaxObjectBytes) throw Error("it has an event of over 64 MiB");
-    if (before_ > kMaxObjectBytes &&
-        before_ / kMaxRatio > static_cast<std::size_t>(gzoffset(file_.get())))
-      throw Error("it unpacks to over 200 times its size, like a gzip bomb",
-                  "if it is a real trace, gunzip it first");
-    const int size = gzread(file_.get(), chunk_.data(), kChunkBytes);
-    int status = Z_OK;
-    gzerror(file_.get(), &status);
-    if (size <= 0 && status != Z_OK) throw Error("its gzip data is damaged or cut short");
+    chunk_ = input_.next();
     next_ = chunk_.data();
-    end_ = next_ + std::max(size, 0);
-    *end_ = '\0';
+    end_ = next_ + chunk_.size();
   }
 
-  std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
-  std::vector<char> chunk_;
-  char* next_ = chunk_.data();
-  char* end_ = next_;
+  Input input_;
+  std::string_view chunk_;
+  const char* next_ = nullptr;
+  const char* end_ = nullptr;
   std::size_t before_ = 0;
   std::size_t last_object_ = 0;
 };
@@ -83,7 +64,7 @@ class Input {
 class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> {
  public:
   using Visit = std::function<void(std::string_view, const JsonObject&)>;
-  Handler(Input& input, const Visit& visit) : input_(input), visit_(visit) {}
+  Handler(Letters& input, const Visit& visit) : input_(input), visit_(visit) {}
 
   bool Key(const char* text, rapidjson::SizeType size, bool /*copy*/) {
     (depth_ == 1 ? list_ : key_).assign(text, size);
@@ -124,7 +105,7 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
     return true;
   }
 
-  Input& input_;
+  Letters& input_;
   const Visit& visit_;
   JsonObject object_;
   std::string list_ = "traceEvents";
@@ -202,16 +183,6 @@ MaybeInt JsonObject::scaled(std::string_view number, int power_of_ten) {
   return negative ? -value : value;
 }
 
-void refuse_xplane(std::string_view start) {
-  // A protocol buffer whose first field is a plane, with its id and its name.
-  constexpr std::size_t kNameWithin = 32;
-  const std::string_view head = start.substr(0, kNameWithin);
-  const std::size_t name = std::min(head.find("/device:"), head.find("/host:"));
-  if (head.starts_with('\n') && name < head.size() && name > 2 && head[name - 2] == '\x12')
-    throw Error("it is an XPlane profile, from JAX or TensorFlow, which streamcheck does not read",
-                "record the program with `streamcheck run`");
-}
-
 JsonObject flatten_json(const std::string& text) {
   Flattener handler;
   rapidjson::StringStream input(text.c_str());
@@ -222,7 +193,7 @@ JsonObject flatten_json(const std::string& text) {
 }
 
 void for_each_json_object(const std::filesystem::path& path, const Handler::Visit& visit) {
-  Input input(path);
+  Letters input(path);
   Handler handler(input, visit);
   rapidjson::Reader reader;
   const rapidjson::ParseResult result = reader.Parse < rapidjson::kParseNumbersAsStringsFlag |

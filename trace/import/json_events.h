@@ -1,6 +1,6 @@
 #pragma once
 
-// Streams the objects of a Chrome-trace JSON file, plain or gzipped, without building a tree.
+// Streams the objects of a Chrome-trace JSON file without building a tree.
 
 #include <filesystem>
 #include <functional>
@@ -42,9 +42,6 @@ class JsonObject {
   std::string text_;
   std::vector<Member> members_;
 };
-
-// Throws if these are the first bytes of a profile from JAX or TensorFlow.
-void refuse_xplane(std::string_view start);
 
 // The scalars of a small document, at any depth. Empty if it is not JSON.
 JsonObject flatten_json(const std::string& text);

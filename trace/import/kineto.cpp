@@ -298,7 +298,6 @@ class Importer {
 }  // namespace
 
 bool may_be_kineto(std::string_view first_bytes) {
-  if (first_bytes.starts_with("\x1f\x8b")) return true;
   const std::size_t first = first_bytes.find_first_not_of("\xef\xbb\xbf \t\r\n");
   return first == std::string_view::npos || first_bytes[first] == '{' || first_bytes[first] == '[';
 }

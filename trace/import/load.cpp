@@ -4,17 +4,17 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include <cerrno>
 #include <fstream>
+#include <optional>
 #include <string>
-#include <system_error>
 
 #include "base/error.h"
 #include "base/system.h"
 #include "trace/builder/builder.h"
 #include "trace/format/format.h"
 #include "trace/import/importers.h"
-#include "trace/import/json_events.h"
+#include "trace/input/foreign.h"
+#include "trace/input/input.h"
 
 namespace streamcheck {
 
@@ -51,21 +51,6 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kKnownFormats =
     "streamcheck reads its own traces, Nsight Systems SQLite exports and PyTorch profiler JSON";
-
-std::string first_bytes(const fs::path& path) {
-  std::error_code error;
-  const fs::file_status status = fs::status(path, error);
-  if (error) throw Error(error.message());
-  if (is_directory(status)) throw Error("it is a folder");
-  if (!is_regular_file(status)) throw Error("it is not a regular file");
-  std::ifstream in(path, std::ios::binary);
-  if (!in) throw Error(std::generic_category().message(errno));
-  std::string bytes(64, '\0');
-  in.read(bytes.data(), std::ssize(bytes));
-  bytes.resize(in.gcount());
-  if (bytes.empty()) throw Error("it is empty");
-  return bytes;
-}
 
 const FileLayout& own_layout() {
   constexpr std::string_view kOwner = "process << 10 | device";
@@ -120,6 +105,7 @@ Evidence read_sqlite(const fs::path& path, Database::Access access, const Select
     builder.fold() = select_rows(db, nsys_layout(), selection);
     return import_nsys(db, builder);
   }
+  refuse_foreign(db);
   throw Error("it is a SQLite database, but not a trace", std::string(kKnownFormats));
 }
 
@@ -160,28 +146,40 @@ Int usable_memory() {
   return bytes;
 }
 
-Evidence read_any(const fs::path& path, const Selection& selection, TraceBuilder& builder) {
-  const std::string start = first_bytes(path);
-  if (start.starts_with(kSqliteMark)) {
-    try {
-      return read_sqlite(path, Database::Access::kRead, selection, builder);
-    } catch (const SqliteError& error) {
-      if (error.needs_recovery()) return read_recovered_copy(path, selection, builder);
-      if (error.busy()) throw Error("another program has it locked", "try again when that is done");
-      throw Error(std::string("it is damaged or cut short: ") + error.what());
-    }
+Evidence read_database(const fs::path& path, const Selection& selection, TraceBuilder& builder) {
+  try {
+    return read_sqlite(path, Database::Access::kRead, selection, builder);
+  } catch (const SqliteError& error) {
+    if (error.needs_recovery()) return read_recovered_copy(path, selection, builder);
+    if (error.busy()) throw Error("another program has it locked", "try again when that is done");
+    throw Error(std::string("it is damaged or cut short: ") + error.what());
   }
-  if (start.starts_with("NVIDIA Tegra Profiler Report") || path.extension() == ".nsys-rep") {
-    throw Error("it is a Nsight Systems report, which only Nsight Systems can read",
-                "export it first: nsys export --type sqlite '" + path.string() + "'");
+}
+
+Evidence read_any(const fs::path& name, const Selection& selection, TraceBuilder& builder) {
+  const std::string start = first_bytes(name);
+  if (start.empty()) throw Error("it is empty");
+  const bool is_database = start.starts_with(kSqliteMark);
+  if (is_database || is_nsys_report(start, name)) {
+    // Neither can be read as a stream.
+    std::optional<TemporaryFolder> folder;
+    const auto scratch = [&](const char* file) {
+      if (!folder) folder.emplace(fs::temp_directory_path() / "streamcheck");
+      return folder->path() / file;
+    };
+    fs::path file = seekable_file(name);
+    if (Input input(file); input.is_packed()) save(input, file = scratch("unpacked"));
+    if (is_database) return read_database(file, selection, builder);
+    export_nsys_report(file, name, scratch("export.sqlite"));
+    return read_database(scratch("export.sqlite"), selection, builder);
   }
   if (start.starts_with(kSummaryMark))
     throw Error(
         "it is a summary, which only `report` reads, as text or JSON and with no --range, --from, "
         "--to or --exact",
         "give the whole trace");
-  refuse_xplane(start);
-  if (may_be_kineto(start)) return import_kineto(path, builder);
+  refuse_foreign(start);
+  if (may_be_kineto(start)) return import_kineto(name, builder);
   throw Error("it is not a trace", std::string(kKnownFormats));
 }
 

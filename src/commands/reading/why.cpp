@@ -1,9 +1,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
+#include <map>
 #include <set>
 
 #include "analyzer/blame/blame.h"
+#include "analyzer/loops/loops.h"
 #include "base/text.h"
 #include "src/commands/commands.h"
 #include "src/commands/files.h"
@@ -47,8 +50,26 @@ class Answer {
                 suggest(wanted, {known.begin(), known.end()}));
   }
 
-  WorkId longest_waiter(const std::vector<WorkId>& instances) const {
-    return std::ranges::max(instances, {}, [&](WorkId id) { return wait_of(id); });
+  // The longest wait of a run is mostly one in its set-up, or in a step that stands out. So this is
+  // the longest of a usual step, in the main loop if the kernel runs there.
+  WorkId typical_waiter(const std::vector<WorkId>& instances, const Loops& loops) const {
+    const auto wait = [&](WorkId id) { return wait_of(id); };
+    std::map<std::pair<PhaseId, Int>, WorkId> longest;  // by step
+    for (const WorkId id : instances) {
+      const HostCallId call = program_.work[id].call;
+      const PhaseId phase = loops.phase_of(call);
+      const std::optional<Loop>& loop = loops.phases[phase].loop;
+      if (!loop || !loop->is_steady(call)) continue;
+      WorkId& known = longest[{phase, loop->step_of(call)}];
+      if (!known || wait(id) > wait(known)) known = id;
+    }
+    if (longest.empty()) return std::ranges::max(instances, {}, wait);
+    const auto is_main = [&](const auto& entry) { return entry.first.first == loops.main; };
+    if (std::ranges::any_of(longest, is_main)) std::erase_if(longest, std::not_fn(is_main));
+    std::vector<WorkId> waiters;
+    for (const auto& [step, id] : longest) waiters.push_back(id);
+    std::ranges::stable_sort(waiters, {}, wait);
+    return waiters[waiters.size() / 2];
   }
 
   std::string chain(WorkId first) const {
@@ -141,7 +162,8 @@ int why_command(const WhyOptions& options) {
     write_result(Terminal::detect(true).wrap("warning: ", warning));
   const Answer answer(*report->model);
   const WorkId work =
-      answer.longest_waiter(answer.find(options.op + options.kernel, !options.op.empty()));
+      answer.typical_waiter(answer.find(options.op + options.kernel, !options.op.empty()),
+                            find_loops(*report->model, report->window));
   write_result(options.with.empty()
                    ? answer.chain(work)
                    : answer.pair(work, answer.find(options.with, /*may_be_number=*/true)));

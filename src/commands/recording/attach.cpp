@@ -6,7 +6,7 @@
 namespace streamcheck {
 
 int attach_command(const AttachOptions& options) {
-  Attachment attachment(Target{options.pid});
+  Attachment attachment(Target{options.pid}, options.armed_only);
   const auto end_as_user = [&](Recording* made) { attachment.as_user([&] { delete made; }); };
   const std::unique_ptr<Recording, decltype(end_as_user)> recording(
       attachment.as_user([&] { return new Recording(options.output, options.force); }),

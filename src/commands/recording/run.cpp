@@ -19,7 +19,6 @@ std::map<std::string, std::string> window_variables(const RunOptions& options) {
     throw Error("--nvtx-capture needs --capture-range nvtx");
   // All are set, so that none is inherited from the shell.
   return {
-      {kArmedVariable, "0"},
       {kNotBeforeVariable, std::to_string(options.delay > 0 ? wall_clock() + options.delay : 0)},
       {kDurationVariable, std::to_string(options.duration)},
       {kCaptureRangeVariable, options.capture_range == "none" ? "" : options.capture_range},

@@ -60,6 +60,8 @@ class Perfetto {
         trace_(report.trace),
         model_(*report.model),
         out_(out),
+        host_tracks_(trace_.threads.size()),
+        call_tracks_(model_.program.calls.size()),
         tracks_(trace_.streams.size()),
         next_track_(trace_.threads.size() + 1) {}
 
@@ -71,21 +73,7 @@ class Perfetto {
     for (const DeviceId id : trace_.devices.ids())
       label("process_name", {gpu(id), 0},
             fmt::format("{}GPU {} {}", owner_, trace_.devices[id].number, trace_.devices[id].name));
-    for (const ThreadId id : trace_.threads.ids())
-      label("thread_name", track(id), thread_name(trace_, id));
-    for (const Range& range : trace_.ranges) {
-      const Ns start = report_.window.local(range.start);
-      if (const Ns end = report_.window.local(range.end); end > start)
-        slice("nvtx", trace_.names[range.name], track(range.thread), start, end,
-              range.domain ? Json{{"domain", trace_.domain_of(range)}} : Json::object());
-    }
-    for (const HostCallId id : model_.program.calls.ids()) {
-      const HostCall& call = model_.program.calls[id];
-      const Site* site = site_of(model_, call);
-      if (call.label)
-        slice("call", call_name(model_, id), track(call.thread), call.start, call.end,
-              site != nullptr ? Json{{"site", site_text(*site)}} : Json::object());
-    }
+    for (const HostSlice& one : host_slices()) add_host_slice(one);
     const Blame blame(model_);
     for (const WorkId id : model_.program.work_by_start) add_work(id, blame);
     offsets_.process += trace_.processes.size() + trace_.devices.size();
@@ -99,6 +87,61 @@ class Perfetto {
   std::size_t gpu(DeviceId id) const { return trace_.processes.size() + id.value + 1; }
   Track track(ThreadId id) const {
     return {trace_.threads[id].process.value + std::size_t{1}, id.value + std::size_t{1}};
+  }
+
+  // A call, or else a range.
+  struct HostSlice {
+    Ns start = 0;
+    Ns end = 0;
+    ThreadId thread{};
+    HostCallId call{};
+    const Range* range = nullptr;
+  };
+
+  // Each before those that lie within it, since Perfetto nests slices of one start by their order.
+  std::vector<HostSlice> host_slices() const {
+    std::vector<HostSlice> slices;
+    for (const Range& range : trace_.ranges) {
+      const Ns start = report_.window.local(range.start);
+      if (const Ns end = report_.window.local(range.end); end > start)
+        slices.push_back({start, end, range.thread, {}, &range});
+    }
+    for (const HostCallId id : model_.program.calls.ids()) {
+      const HostCall& call = model_.program.calls[id];
+      if (call.label) slices.push_back({call.start, call.end, call.thread, id});
+    }
+    std::ranges::stable_sort(slices, {},
+                             [](const HostSlice& one) { return std::pair(one.start, -one.end); });
+    return slices;
+  }
+
+  // Slices of one track must nest, and ranges that are started and ended need not.
+  Track nesting_track(const HostSlice& one) {
+    auto& tracks = host_tracks_[one.thread];
+    for (auto& [on, ends] : tracks) {
+      while (!ends.empty() && ends.back() <= one.start) ends.pop_back();
+      if (!ends.empty() && ends.back() < one.end) continue;
+      ends.push_back(one.end);
+      return on;
+    }
+    Track on = track(one.thread);
+    if (!tracks.empty()) on.second = next_track_++;
+    label("thread_name", on, thread_name(trace_, one.thread));
+    tracks.push_back({on, {one.end}});
+    return on;
+  }
+
+  void add_host_slice(const HostSlice& one) {
+    const Track on = nesting_track(one);
+    if (const Range* range = one.range) {
+      slice("nvtx", trace_.names[range->name], on, one.start, one.end,
+            range->domain ? Json{{"domain", trace_.domain_of(*range)}} : Json::object());
+      return;
+    }
+    const Site* site = site_of(model_, model_.program.calls[one.call]);
+    slice("call", call_name(model_, one.call), on, one.start, one.end,
+          site != nullptr ? Json{{"site", site_text(*site)}} : Json::object());
+    call_tracks_[one.call] = on;
   }
 
   // Slices of one track may not overlap, and a graph's branches do.
@@ -129,7 +172,7 @@ class Perfetto {
     if (const HostCall& call = model_.program.calls[work.call];
         call.label && call.start <= work.start) {
       emit({{"ph", "s"}, {"cat", "launch"}, {"name", "launch"}, {"id", offsets_.arrow + id.value}},
-           track(call.thread), call.start);
+           call_tracks_[work.call], call.start);
       emit({{"ph", "f"},
             {"cat", "launch"},
             {"name", "launch"},
@@ -165,6 +208,9 @@ class Perfetto {
   const Trace& trace_;
   const Model& model_;
   std::ostream& out_;
+  // Each with the ends of the slices that are open on it.
+  Table<ThreadId, std::vector<std::pair<Track, std::vector<Ns>>>> host_tracks_;
+  Table<HostCallId, Track> call_tracks_;
   Table<StreamId, std::vector<std::pair<Track, Ns>>> tracks_;  // each with when it is free
   std::size_t next_track_;
 };

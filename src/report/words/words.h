@@ -57,6 +57,12 @@ std::string safety_text(const Finding& finding);
 
 std::string limit_text(const Limit& limit);
 
+std::string process_name(Int pid, MaybeInt rank);
+// "ranks 0, 2 to 7". Each has a rank and a pid.
+std::string process_names(std::vector<std::pair<MaybeInt, Int>> all);
+// Two, on what a job's ranks spend on communication and on who is late. None unless it is joined.
+std::vector<std::string> communication_lines(const Report& report);
+
 // How many findings the text shows unless it is asked for all.
 inline constexpr Int kMostFindings = 3;
 

@@ -1,18 +1,9 @@
-// Draws the timeline. src/report/html/page_timeline.cpp makes its data; times are nanoseconds.
-'use strict';
+// Draws threads, idle times and streams, a row for each.
 
-/**
- * @typedef {{start: number, length: number}} Bar
- * @typedef {Bar & {id: number, lane: number, name: string, stall: number, place: string}} Call
- * @typedef {Bar & {id: number, number: number, lane: number, kind: number, name: string,
- *   wait: number, reason: number, awaited: number, blamed: number, call: number, fixed: Bar}} Op
- * @typedef {{bin: number, lanes: number[][]}} Summary
- * @typedef {{length: number, fixedLength: ?number, streams: string[], threads: string[],
- *   ops: number[][], calls: number[][], texts: string[], reasons: string[][], leftOut: string[],
- *   summary?: Summary, fixedSummary?: Summary, steady?: number[]}} TimelineData
- */
-
-const LABELS = 130, ROW = 22, HEADING = 26, AXIS = 20;
+const ROW = 22, AXIS = 18;
+/** With more rows of a kind than this, those that are empty in the view are left out. */
+const FEW_ROWS = 10;
+const KIND_COLOURS = ['kernel', 'copy', 'copy', 'communication'];
 
 /** Waits of one colour have one kind of remedy. Others are too ordinary to draw. */
 const WAIT_COLOURS = new Map(Object.entries({
@@ -23,251 +14,235 @@ const WAIT_COLOURS = new Map(Object.entries({
   idle: 'host-time call-cost other-thread recorder unexplained',
 }).flatMap(([colour, reasons]) => reasons.split(' ').map(reason => [reason, colour])));
 
-/** @param {number} time @param {number} digits */
-function timeText(time, digits = 3) {
-  const scale = Math.min(3, Math.max(0, Math.floor(Math.log10(Math.abs(time) || 1) / 3)));
-  return `${Number((time / 1000 ** scale).toPrecision(digits))} ${['ns', 'µs', 'ms', 's'][scale]}`;
-}
+/** @param {number} reason */
+const waitColour = reason => WAIT_COLOURS.get(timeline.reasons[reason][0]);
+
+const threadTracks = tracksOf(calls, timeline.threads);
+const gapTracks = tracksOf(gaps, timeline.gpus);
 
 /**
- * The index of the first item for which `isPast` holds.
- * @template T @param {T[]} items @param {(item: T) => boolean} isPast
+ * @typedef {{kind: 'thread' | 'gap' | 'stream', lane: number, name: string}} Row
+ * @typedef {{ops: Op[], calls: Call[], gap?: Gap, buffer?: string}} Marks what is outlined and linked
+ * @typedef {{run: Run, from: number, to: number, rows: Row[], marks: Marks,
+ *   isBright: (op: Op) => boolean}} Scene
  */
-function bisect(items, isPast) {
-  let low = 0;
-  for (let high = items.length; low < high;) {
-    const middle = (low + high) >> 1;
-    if (isPast(items[middle])) high = middle; else low = middle + 1;
-  }
-  return low;
-}
 
 /**
- * The stretches in which two or more of the bars run.
- * @param {Bar[]} bars by start
+ * The rows that a part of the recording needs.
+ * @param {number} from @param {number} to
  */
-function overlaps(bars) {
-  /** @type {Bar[]} */
-  const found = [];
-  let reached = 0, shaded = 0;
-  for (const {start, length} of bars) {
-    const from = Math.max(start, shaded), to = Math.min(start + length, reached);
-    if (to > from) found.push({start: from, length: (shaded = to) - from});
-    reached = Math.max(reached, start + length);
-  }
-  return found;
+function rowsFor(from, to) {
+  const {summary} = replays[0], whole = isDetailed(from, to);
+  /** @param {Row['kind']} kind @param {string[]} names @param {Track<Bar>[]} tracks @returns {Row[]} */
+  const rows = (kind, names, tracks) => names.map((name, lane) => ({kind, lane, name})).filter(({lane}) => {
+    const [first, last] = tracks[lane].span(from, to);
+    return names.length <= FEW_ROWS || first < last || (kind === 'stream' && !whole && summary &&
+      /[1-9]/.test(summary.lanes[lane].slice(from / summary.bin, to / summary.bin + 1)));
+  });
+  return [...rows('thread', timeline.threads, threadTracks),
+    ...rows('gap', timeline.gpus.map(name => `${name} idle`), gapTracks),
+    ...rows('stream', timeline.streams, runOf(0).streams)];
 }
 
-class Timeline {
-  /** @param {HTMLCanvasElement} canvas @param {TimelineData} data */
-  constructor(canvas, data) {
-    this.canvas = canvas;
-    this.pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext('2d'));
-    this.data = data;
-    /** @type {Op[]} by start */
-    this.ops = data.ops.map(([id, number, lane, kind, name, start, length, wait, reason, awaited,
-      blamed, call, fixedStart, fixedLength]) => ({
-      id, number, lane, kind, name: data.texts[name], start, length, wait, reason, awaited, blamed,
-      call, fixed: {start: fixedStart, length: fixedLength}}));
-    /** @type {Call[]} */
-    const calls = data.calls.map(([id, lane, name, start, length, stall, place]) => (
-      {id, lane, name: data.texts[name], start, length, stall, place: data.texts[place]}));
-    this.opById = new Map(this.ops.map(op => [op.id, op]));
-    this.callById = new Map(calls.map(call => [call.id, call]));
-    this.threads = data.threads.map((_, lane) => calls.filter(call => call.lane === lane));
-    this.streams = data.streams.map((_, lane) => this.ops.filter(op => op.lane === lane));
-    const fixed = this.ops.map(op => ({...op, ...op.fixed, wait: 0}))
-      .sort((a, b) => a.start - b.start);
-    this.fixedStreams = data.streams.map((_, lane) => fixed.filter(op => op.lane === lane));
-    this.overlaps = overlaps(this.ops);
-    this.fixedOverlaps = overlaps(fixed);
-    this.from = 0;
-    this.to = data.length;
-    this.showFixed = false;
-    this.query = '';
-    /** @type {Op[]} the chosen operation, what it waited for, and so on */
-    this.chain = [];
-    /** @type {Map<string, string>} */
-    this.colours = new Map();
-  }
-
-  get width() { return this.canvas.clientWidth - LABELS - 8; }
-  get streamsTop() { return AXIS + HEADING + ROW * this.threads.length; }
-
-  /** @param {number} time */
-  x(time) { return LABELS + (time - this.from) / (this.to - this.from) * this.width; }
-  /** @param {number} x */
-  time(x) { return this.from + (x - LABELS) / this.width * (this.to - this.from); }
-
-  /** @param {number} from @param {number} to */
-  show(from, to) {
-    const span = Math.min(Math.max(to - from, 200), this.data.length);
-    this.from = Math.min(Math.max(from, 0), this.data.length - span);
-    this.to = this.from + span;
-    this.draw();
-  }
-
-  /** @param {number} x @param {number} y */
-  opAt(x, y) {
-    const ops = this.streams[Math.floor((y - this.streamsTop) / ROW)] ?? [];
-    const near = this.time(x + 3) - this.time(x), time = this.time(x);
-    const next = bisect(ops, op => op.start > time + near);
-    const last = ops[next - 1];
-    return last && last.start + last.length > time - near ? last : ops[next];
-  }
-
-  /** @param {string} name */
-  use(name) {
-    if (!this.colours.has(name)) {
-      this.colours.set(name, getComputedStyle(this.canvas).getPropertyValue(`--${name}`));
-    }
-    this.pen.fillStyle = this.pen.strokeStyle = this.colours.get(name) ?? '';
+class Panel {
+  /** @param {Element} section */
+  constructor(section) {
+    this.section = /** @type {HTMLElement} */ (section);
+    this.heading = /** @type {HTMLElement} */ (section.querySelector('h2'));
+    this.scroller = /** @type {HTMLElement} */ (section.querySelector('.scrolls'));
+    this.canvas = /** @type {HTMLCanvasElement} */ (section.querySelector('canvas'));
+    this.top = AXIS * (steps ? 2 : 1);
+    this.pen = new Pen(this.canvas, 1);
+    /** @type {Scene | undefined} */
+    this.scene = undefined;
+    this.scroller.addEventListener('scroll', () => this.draw());
   }
 
   /**
-   * Visits the bars in view, but only one for each pixel.
-   * @template {Bar} T @param {T[]} bars @param {number} shift
-   * @param {(bar: T, x: number, width: number) => void} visit
+   * Gives it the height that it wants, of which the page's layout may leave less.
+   * @param {Scene} scene
    */
-  each(bars, shift, visit) {
-    const pixel = (this.to - this.from) / this.width;
-    for (let i = Math.max(0, bisect(bars, bar => bar.start + shift > this.from) - 1);
-      i < bars.length; ++i) {
-      const bar = bars[i], x = this.x(bar.start + shift);
-      const left = Math.max(x, -1e4);
-      visit(bar, left, Math.min(x + bar.length / pixel, 1e4) - left);
-      if (bar.start + shift > this.to) break;
-      if (bars[i + 2]?.start < bar.start + pixel) {
-        i = bisect(bars, other => other.start >= bar.start + pixel) - 2;
-      }
-    }
+  set(scene) {
+    this.scene = scene;
+    const height = this.top + ROW * scene.rows.length + 2;
+    /** @type {HTMLElement} */ (this.scroller.lastElementChild).style.height = `${height}px`;
+    this.canvas.style.height = '0';
+    // With many rows, each panel gets a like share of the room.
+    this.section.style.maxHeight = `${Math.min(height + 32, innerHeight)}px`;
   }
 
-  /** @param {string} name @param {number} x @param {number} y @param {number} width */
-  caption(name, x, y, width) {
-    const left = Math.max(x, LABELS), letters = Math.floor((x + width - left - 6) / 7.6);
-    if (letters >= 4) this.pen.fillText(name.slice(0, letters), left + 3, y + ROW / 2);
+  /** @param {Row['kind']} kind @param {number} lane */
+  indexOf(kind, lane) { return this.scene?.rows.findIndex(row => row.kind === kind && row.lane === lane) ?? -1; }
+  /**
+   * Of the row's middle.
+   * @param {number} index
+   */
+  y(index) { return this.top + ROW * (index + 0.5) - this.scroller.scrollTop; }
+
+  /** @param {Op} op */
+  scrollTo(op) {
+    const index = this.indexOf('stream', op.lane), y = this.y(index);
+    if (index >= 0 && (y < this.top || y > this.scroller.clientHeight)) {
+      this.scroller.scrollTop += y - (this.top + this.scroller.clientHeight) / 2;
+    }
   }
 
   /**
-   * @param {Op[][]} lanes @param {Bar[]} shaded @param {Summary | undefined} summary
-   * @param {number} top @param {number} shift
+   * The bar at a point, or else the work whose wait is drawn there.
+   * @param {number} x @param {number} y @returns {{op?: Op, call?: Call, gap?: Gap, step?: number}}
    */
-  drawStreams(lanes, shaded, summary, top, shift) {
-    const {pen} = this;
-    this.use('overlap');
-    pen.beginPath();
-    this.each(shaded, shift, (_, x, width) => pen.rect(x, top, width, ROW * lanes.length));
-    pen.fill();
-    lanes.forEach((ops, lane) => {
-      const y = top + ROW * lane;
-      this.use('kernel');
-      for (let x = LABELS; summary && x < LABELS + this.width; ++x) {
-        const busy = summary.lanes[lane][Math.floor((this.time(x) - shift) / summary.bin)];
-        pen.globalAlpha = busy ? 0.12 + 0.004 * busy : 0;
-        pen.fillRect(x, y + 3, 1, ROW - 6);
-      }
-      this.each(ops, shift, (op, x, width) => {
-        pen.globalAlpha = op.name.toLowerCase().includes(this.query) ? 1 : 0.15;
-        const colour = WAIT_COLOURS.get(this.data.reasons[op.reason][0]);
-        if (colour && op.wait > 0) {
-          const since = Math.max(this.x(op.start - op.wait), 0);
-          this.use(colour);
-          pen.fillRect(since, y + ROW / 2 - 2, Math.min(x, 1e4) - since, 4);
-        }
-        this.use(op.kind === 0 ? 'kernel' : 'copy');
-        // Work that is thinner than a pixel must not make the GPU look busy.
-        const inset = width < 0.5 && op.wait > 2 * op.length && ops.length > 500 ? 7 : 3;
-        pen.fillRect(x, y + inset, Math.max(width - (width > 4 ? 1 : 0), 1.5), ROW - 2 * inset);
-        pen.fillStyle = op.kind === 0 ? '#fff' : '#000';
-        this.caption(op.name, x, y, width);
-      });
-      pen.globalAlpha = 1;
-    });
+  at(x, y) {
+    if (!this.scene || x < LABELS) return {};
+    const {run, rows} = this.scene, time = this.pen.time(x), near = 3 * this.pen.pixel;
+    /** @template {Bar} T @param {Track<T>} track */
+    const nearest = track => track.within(time - near, time + near).reduce(
+      (/** @type {T | undefined} */ best, bar) => (best && away(best) < away(bar) ? best : bar), undefined);
+    const away = (/** @type {Bar} */ bar) => Math.max(bar.start - time, time - endOf(bar), 0);
+    if (y < this.top) return {step: nearest(run.steps)?.index};
+    const row = rows[Math.floor((y - this.top + this.scroller.scrollTop) / ROW)];
+    if (!row) return {};
+    if (row.kind === 'thread') return {call: nearest(threadTracks[row.lane])};
+    if (row.kind === 'gap') return {gap: nearest(gapTracks[row.lane])};
+    const track = run.streams[row.lane], next = track.bars[bisect(track.bars, op => op.start > time)];
+    const found = nearest(track) ?? (next && next.start - next.wait <= time ? next : undefined);
+    return {op: opById.get(found?.id ?? -1)};
   }
 
-  drawChain() {
+  /** @param {Scene} scene */
+  drawAxis({run, from, to}) {
     const {pen} = this;
-    const middle = (/** @type {Op} */ op) => this.streamsTop + ROW * (op.lane + 0.5);
-    this.use('text');
-    pen.lineWidth = 2;
-    this.chain.forEach((op, i) => {
-      const x = this.x(op.start), y = middle(op), awaited = this.chain[i + 1];
-      pen.strokeRect(x, y - ROW / 2 + 2, Math.max(this.x(op.start + op.length) - x, 2), ROW - 4);
-      if (!awaited) return;
-      const from = this.x(awaited.start + awaited.length), call = this.callById.get(op.blamed);
-      pen.beginPath();
-      pen.moveTo(from, middle(awaited));
-      if (call?.stall) pen.lineTo(this.x(call.start + call.length), AXIS + HEADING + ROW * (call.lane + 0.5));
-      pen.quadraticCurveTo(Math.min(from, x) - 24, y, x - 4, y);
-      pen.stroke();
-      pen.fill(new Path2D(`M${x} ${y}l-9 -5v10z`));
-    });
-  }
-
-  drawAxis() {
-    const rough = (this.to - this.from) / this.width * 110;
-    const power = 10 ** Math.floor(Math.log10(rough));
-    const step = power * ([1, 2, 5].find(factor => factor * power >= rough) ?? 10);
-    for (let time = Math.ceil(this.from / step) * step; time <= this.to; time += step) {
-      this.use('line');
-      this.pen.fillRect(this.x(time), 0, 1, this.canvas.clientHeight);
-      this.use('quiet');
-      this.pen.fillText(time ? timeText(time, 10) : '0', this.x(time) + 4, AXIS / 2);
+    pen.use('page').fillRect(0, 0, LABELS + pen.width + 6, this.top);
+    const power = 10 ** Math.floor(Math.log10(pen.pixel * 100));
+    const step = power * ([1, 2, 5].find(factor => factor * power >= pen.pixel * 100) ?? 10);
+    const clock = run.replay.moves ? (/** @type {number} */ time) => time : wholeTime;
+    const shift = clock(from) - from;
+    for (let time = Math.ceil((from + shift) / step) * step - shift; time <= to; time += step) {
+      pen.use('line').fillRect(pen.x(time), 0, 1, AXIS);
+      const digits = Math.max(3, Math.ceil(Math.log10(clock(time) / step || 1)) + 1);
+      pen.use('quiet').fillText(clock(time) ? timeText(clock(time), digits) : '0', pen.x(time) + 4, AXIS / 2);
     }
+    pen.each(run.steps, (step, x, width) => {
+      pen.use('text', step.index % 2 ? 0.06 : 0.14).fillRect(x, AXIS, width, AXIS - 2);
+      if (width > 12) pen.use('quiet', 0.6).fillRect(x + width, AXIS, 1, pen.height);
+      const name = stepName(step.index), words = [`${name}: ${timeText(step.length)}`, name, name.slice(5)];
+      const room = Math.min(x + width, LABELS + pen.width) - Math.max(x, LABELS) - 6;
+      const fitting = words.find(text => pen.ink.measureText(text).width <= room);
+      if (fitting) pen.use('text').fillText(fitting, Math.max(x, LABELS) + 3, 1.5 * AXIS - 1);
+    });
+  }
+
+  /** @param {Scene} scene @param {number} lane @param {number} y */
+  drawStream({run, isBright}, lane, y) {
+    const {pen} = this, {summary} = run.replay, track = run.streams[lane];
+    const drawn = timeline.stretches.flatMap(([first, last]) => {
+      const from = bisect(ops, op => op.start >= first), to = bisect(ops, op => op.start >= last);
+      return summary && to > from ? [[first && run.ops[from].start, run.reach[to - 1]]] : [];
+    });
+    for (let x = LABELS; summary && x < LABELS + pen.width; ++x) {
+      const time = pen.time(x), busy = Number(summary.lanes[lane][Math.floor(time / summary.bin)] ?? 0);
+      if (busy && !drawn.some(([from, to]) => from <= time && time <= to)) {
+        pen.use('kernel', 0.12 + 0.04 * busy).fillRect(x, y - 8, 1, 16);
+      }
+    }
+    pen.each(track, (op, x, width) => {
+      const alpha = isBright(op) ? 1 : 0.2, colour = waitColour(op.reason);
+      if (colour && op.wait > 0) {
+        const since = pen.x(op.start - op.wait);
+        pen.use(colour, alpha).fillRect(since, y - 2, x - since, 4);
+      }
+      // Work that is thinner than a pixel must not make the GPU look busy.
+      const half = width < 0.5 && op.wait > 2 * op.length && track.bars.length > 500 ? 4 : 8;
+      pen.use(KIND_COLOURS[op.kind], alpha)
+        .fillRect(x, y - half, Math.max(width - (width > 4 ? 1 : 0), 1.5), 2 * half);
+      pen.use(KIND_COLOURS[op.kind] === 'copy' ? '#000' : '#fff', alpha);
+      pen.caption(op.name, x, y, width);
+    });
+  }
+
+  /** @param {Scene} scene @param {Row} row @param {number} y */
+  drawRow(scene, {kind, lane}, y) {
+    const {pen} = this;
+    if (kind === 'stream') return this.drawStream(scene, lane, y);
+    /** @param {string} name @param {string} colour @param {string} ink @param {number} x @param {number} width */
+    const draw = (name, colour, ink, x, width) => {
+      pen.use(colour).fillRect(x, y - 7, Math.max(width - 1, 1), 14);
+      pen.use(ink);
+      pen.caption(name, x, y, width);
+    };
+    if (kind === 'gap') return pen.each(gapTracks[lane], (gap, x, width) => draw(gap.name, 'gap', 'text', x, width));
+    pen.each(threadTracks[lane], (call, x, width) => draw(call.name, waitColour(call.stall) ?? 'call', '#000', x, width));
+  }
+
+  /** @param {Scene} scene */
+  drawMarks({run, marks}) {
+    const {pen} = this, ink = pen.use('text');
+    /** @param {Bar & {lane: number}} bar @param {Row['kind']} kind */
+    const outline = (bar, kind) => {
+      const index = this.indexOf(kind, bar.lane), y = this.y(index), x = pen.x(bar.start), end = pen.x(endOf(bar));
+      if (index >= 0) ink.strokeRect(x, y - 9, Math.max(end - x, 2), 18);
+      return {x, end, y};
+    };
+    /** @param {number} fromX @param {number} fromY @param {number} x @param {number} y */
+    const arrow = (fromX, fromY, x, y) => {
+      const [bendX, bendY] = fromY === y ? [(fromX + x) / 2, y - 20] : [Math.min(fromX, x) - 14, (fromY + 2 * y) / 3];
+      ink.stroke(new Path2D(`M${fromX} ${fromY}Q${bendX} ${bendY} ${x} ${y}`));
+      ink.save();
+      ink.translate(x, y);
+      ink.rotate(Math.atan2(y - bendY, x - bendX));
+      ink.fill(new Path2D('M1 0l-9 -4.5v9z'));
+      ink.restore();
+    };
+    ink.lineWidth = 2;
+    const boxes = marks.ops.map(op => outline(run.ops[ops.indexOf(op)], 'stream'));
+    const held = new Map(run.replay.moves ? [] : marks.calls.map(call => [call.id, outline(call, 'thread')]));
+    if (marks.gap && !run.replay.moves) outline(marks.gap, 'gap');
+    ink.lineWidth = 1.5;
+    if (marks.buffer) {
+      const [first, second] = boxes;
+      ink.setLineDash([4, 3]);
+      if (second) arrow(first.end, first.y, second.x, second.y);
+      ink.setLineDash([]);
+      const width = ink.measureText(marks.buffer).width + 8;
+      const x = Math.max(LABELS, Math.min(first.end - width - 16, LABELS + pen.width - width));
+      const y = first.y + (first.y + 28 < pen.height ? 11 : -29);
+      pen.use('text').fillRect(x, y, width, 17);
+      pen.use('page').fillText(marks.buffer, x + 4, y + 9);
+      return;
+    }
+    if (run.replay.moves) return;
+    marks.ops.forEach((op, i) => {
+      const {x, y} = boxes[i], awaited = boxes[marks.ops.findIndex(other => other.id === op.awaited)];
+      // The wait went through a call that held the host, or else straight from stream to stream.
+      const call = [...held].find(([id, box]) => (id === op.blamed && callById.get(id)?.stall) ||
+        (i === 0 && !awaited && box.end <= x))?.[1];
+      const before = awaited ?? (i === 0 && call ? boxes[1] : undefined);
+      if (call && before && before.end <= call.end + 1) arrow(before.end, before.y, call.end, call.y);
+      if (call) arrow(call.end, call.y, x, y); else if (awaited) arrow(awaited.end, awaited.y, x, y);
+    });
   }
 
   draw() {
-    const {pen, canvas, data} = this;
-    const fixedTop = this.streamsTop + ROW * this.streams.length + HEADING;
-    const height = 6 + fixedTop + (this.showFixed ? ROW * this.streams.length : -HEADING);
-    canvas.style.height = `${height}px`;
-    canvas.width = canvas.clientWidth * devicePixelRatio;
-    canvas.height = height * devicePixelRatio;
-    canvas.dataset.view = `${Math.round(this.from)} ${Math.round(this.to)}`;
-    pen.scale(devicePixelRatio, devicePixelRatio);
-    pen.font = '12px system-ui, sans-serif';
-    pen.textBaseline = 'middle';
-    this.colours.clear();
-    this.drawAxis();
-    this.threads.forEach((calls, lane) => this.each(calls, 0, (call, x, width) => {
-      const y = AXIS + HEADING + ROW * lane;
-      this.use(WAIT_COLOURS.get(data.reasons[call.stall][0]) ?? 'call');
-      pen.fillRect(x, y + 4, Math.max(width - 1, 1), ROW - 8);
-      pen.fillStyle = '#000';
-      this.caption(call.name, x, y, width);
-    }));
-    this.drawStreams(this.streams, this.overlaps, data.summary, this.streamsTop, 0);
-    // Zoomed in, it shows the same operations from the same point, wherever the fix moved them.
-    const zoomed = this.to - this.from < data.length;
-    const begin = bisect(this.ops, op => op.start >= this.from);
-    const end = bisect(this.ops, op => op.start > this.to);
-    const shift = zoomed && end > begin ? this.ops[begin].start - this.ops[begin].fixed.start : 0;
-    const last = this.ops[end - 1]?.fixed;
-    const fixedEnd = shift ? last.start + last.length + shift : data.fixedLength ?? 0;
-    if (this.showFixed) {
-      pen.save();
-      if (shift) pen.clip(new Path2D(`M0 0H${this.x(fixedEnd)}V${height}H0z`));
-      this.drawStreams(this.fixedStreams, this.fixedOverlaps, data.fixedSummary, fixedTop, shift);
-      pen.restore();
-    }
-    this.drawChain();
-
-    this.use('page');
-    pen.fillRect(0, 0, LABELS - 2, height);
-    this.use('quiet');
-    [...data.threads, ...data.streams].forEach((name, row) => (
-      pen.fillText(name, 8, AXIS + HEADING + ROW * (row + 0.5), LABELS - 14)));
-    data.streams.forEach((name, row) => this.showFixed &&
-      pen.fillText(name, 8, fixedTop + ROW * (row + 0.5), LABELS - 14));
-    pen.font = 'bold 14px system-ui, sans-serif';
-    this.use('text');
-    const recorded = shift ? this.to - this.from : data.length;
-    pen.fillText(`As recorded: ${timeText(recorded)}${shift ? ' in view' : ''}`, 8, AXIS + HEADING / 2);
-    this.use('good');
-    if (this.showFixed) {
-      pen.fillText(`After the fix, ${shift ? 'the same work' : 'as replayed'}: ` +
-        timeText(fixedEnd - (shift ? this.from : 0)), 8, fixedTop - HEADING / 2 + 2);
-    }
+    const {scene, canvas} = this;
+    if (!scene || this.section.hidden) return;
+    const pen = this.pen = new Pen(canvas, this.scroller.clientHeight, scene.from, scene.to);
+    const first = Math.floor(this.scroller.scrollTop / ROW);
+    const rows = scene.rows.slice(first, first + Math.ceil((pen.height - this.top) / ROW) + 1);
+    const streamsTop = this.y(scene.rows.findIndex(row => row.kind === 'stream')) - ROW / 2;
+    const shade = pen.use('overlap');
+    shade.beginPath();
+    pen.each(scene.run.overlaps, (_, x, width) => shade.rect(x, streamsTop, width, ROW * scene.rows.length));
+    shade.fill();
+    rows.forEach((row, i) => this.drawRow(scene, row, this.y(first + i)));
+    this.drawMarks(scene);
+    this.drawAxis(scene);
+    pen.use('page').fillRect(0, 0, LABELS - 2, pen.height);
+    canvas.dataset.view = `${Math.round(scene.from)} ${Math.round(scene.to)}`;
+    canvas.replaceChildren();
+    rows.forEach((row, i) => {
+      const y = this.y(first + i);
+      if (y < this.top || y > pen.height) return;
+      pen.label(row.name, y);
+      add(canvas, 'p', row.name);  // for screen readers
+    });
   }
 }
