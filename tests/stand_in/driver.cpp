@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
@@ -63,6 +64,8 @@ CUresult wait_until(Time time) {
 
 namespace {
 
+std::atomic<bool> has_started = false;
+
 void load_injection() {
   const char* path = std::getenv("CUDA_INJECTION64_PATH");
   void* library = path != nullptr && *path != '\0' ? dlopen(path, RTLD_NOW) : nullptr;
@@ -92,8 +95,14 @@ CUresult cuInit(unsigned int /*Flags*/) {
   std::call_once(once, [] {
     load_injection();
     tell_of_start();
+    has_started = true;
   });
   return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetCount(int* count) {
+  *count = 1;
+  return has_started ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
 }
 
 CUresult cuGetErrorName(CUresult error, const char** pStr) {
