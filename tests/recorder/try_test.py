@@ -183,8 +183,8 @@ def test_a_program_that_is_rebuilt_meanwhile_gets_no_verdict(stand_in):
 
 
 def test_it_tells_of_a_failing_program_and_of_input_that_is_lost(stand_in):
-    done = streamcheck("try", "sh", "-c", '"$0" default-stream needed; echo FAILED; exit 1', FIXABLE,
-                       input="x")
+    done = streamcheck("try", "sh", "-c", '"$0" default-stream needed; echo FAILED; exit 1',
+                       FIXABLE, input="x")
     assert "exited with 1" in done.stderr and "FAILED" in done.stderr
     assert "its input will be empty" in done.stderr
 
