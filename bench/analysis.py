@@ -101,10 +101,10 @@ def long_runs(folder: Path, most: int) -> None:
     trace = folder / "long.sqlite"
     for kernels in most // 10, most:
         output_of([MAKE_TRACE, "plain", str(kernels), trace])
-        costs = [cost_of(command) for command in (
-            report_command(trace), [STREAMCHECK, "diff", trace, trace],
-            [STREAMCHECK, "check", "--max-gain=100", trace],
-            [STREAMCHECK, "report", "--format=html", trace])]
+        commands: list[Command] = [report_command(trace), [STREAMCHECK, "diff", trace, trace],
+                                   [STREAMCHECK, "check", "--max-gain=100", trace],
+                                   [STREAMCHECK, "report", "--format=html", trace]]
+        costs = [cost_of(command) for command in commands]
         print_row([f"{kernels:,}", f"{trace.stat().st_size / 1e9:.1f}",
                    *(f"{cost.seconds:.1f}" for cost in costs),
                    f"{max(cost.memory for cost in costs) / 1e6:.0f}"])
@@ -116,9 +116,10 @@ def against_exact(traces: list[Path]) -> None:
     print_header(["Trace", "Seconds", "With `--exact`", "Worst error of a gain", "Of all together"])
     for trace in traces:
         seconds, reports = [], []
-        for flags in [], ["--exact"]:
+        command = [*report_command(trace), "--format=json"]
+        for way in command, [*command, "--exact"]:
             start = time.perf_counter()
-            reports.append(json.loads(output_of([*report_command(trace), "--format=json", *flags])))
+            reports.append(json.loads(output_of(way)))
             seconds.append(time.perf_counter() - start)
         # A cause can have several findings.
         gains = [{cause: sum(one["gain_high_ns"] for one in report["findings"]

@@ -55,8 +55,8 @@ def gains(names: list[str], runs: int) -> Iterator[str]:
     print_header(["Program", "Predicted", "`try`", "In the source", "Share of the gain", "Results"])
     for name in [name for name in GAINS if name in names or not names]:
         is_example = name not in APPLICATIONS
-        command: Command = ([LIBEXEC / "examples" / name] if is_example
-                            else APPLICATIONS[name].command(catalog.PLAIN))
+        command = ([str(LIBEXEC / "examples" / name)] if is_example
+                   else APPLICATIONS[name].command(catalog.PLAIN))
         fix = tried(command, GAINS[name], runs, *(["--range=work"] if is_example else []))
         pairs = [(step_ms(command), step_ms([*command, "--fixed"])) for _ in range(runs)]
         plain, twin = (statistics.median(column) for column in zip(*pairs))

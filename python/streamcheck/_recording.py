@@ -44,7 +44,9 @@ def arm() -> str:
         exports = shlex.split(output_of("env", "--armed"))
     except Error as error:
         return str(error)
-    os.environ.update(word.split("=", 1) for word in exports[1::2])
+    for word in exports[1::2]:
+        name, _, value = word.partition("=")
+        os.environ[name] = value
     return ""
 
 

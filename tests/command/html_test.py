@@ -57,7 +57,7 @@ class Page:
         x, y = self.value(f"""(bar => {{
             const {{left, top}} = recordedPanel.canvas.getBoundingClientRect();
             return [left + recordedPanel.pen.x(bar.start + bar.length / 2),
-                    top + recordedPanel.y(recordedPanel.indexOf('{kind}', bar.lane))];
+                    top + recordedPanel.y(recordedPanel.indexOf('{kind}', bar))];
         }})({bar})""")
         mouse = webdriver.ActionChains(self.browser)
         mouse.w3c_actions.pointer_action.move_to_location(round(x), round(y)).click()
@@ -179,6 +179,12 @@ def test_the_headline_counts_the_findings_of_the_list(show, name):
     page = show(own(name))
     counted = re.search(r"(?:the|all) (\d+ )?findings? ", page("h1").text)
     assert int(counted[1] or 1) == len(page.texts(".finding:not(.aside)"))
+
+
+def test_work_that_a_fix_moves_out_of_its_stream_gets_rows_of_its_own(show):
+    page = show(own("independent_kernels"))
+    assert "+ beside it" not in page.texts("#recorded canvas p")
+    assert page.texts("#fixed canvas p").count("+ beside it") == 5
 
 
 def test_every_stream_can_be_reached(show):

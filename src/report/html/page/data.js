@@ -101,7 +101,7 @@ class Track {
   constructor(bars) {
     this.bars = bars.sort((a, b) => a.start - b.start);
     let reached = 0;
-    /** The latest end so far. A graph's branches overlap in one stream. */
+    /** The latest end so far. */
     this.reach = bars.map(bar => (reached = Math.max(reached, endOf(bar))));
   }
 
@@ -129,6 +129,26 @@ function tracksOf(bars, names) {
   return lanes.map(lane => new Track(lane));
 }
 
+const MOST_TIERS = 8;
+
+/**
+ * Parts a stream's work into rows in which it does not overlap. It does in a graph's branches, and
+ * after a fix that moves some of it to another stream.
+ * @param {Track<Op>} stream
+ */
+function tiersOf(stream) {
+  /** @type {Op[][]} */
+  const tiers = [[]];
+  for (const op of stream.bars) {
+    // A kernel may begin a little before the one that it follows has ended.
+    const free = tiers.filter(tier => !tier.length || endOf(tier[tier.length - 1]) <= op.start + op.length / 4);
+    const tier = free.find(one => one.at(-1)?.kind === op.kind) ?? free[0] ??
+      (tiers.length < MOST_TIERS ? tiers[tiers.push([]) - 1] : tiers[op.id % MOST_TIERS]);
+    tier.push(op);
+  }
+  return tiers.map(tier => new Track(tier));
+}
+
 /** The work as recorded, or as a replay has it. */
 class Run {
   /** @param {Replay} replay */
@@ -142,6 +162,10 @@ class Run {
     let reached = 0;
     this.reach = this.ops.map(op => (reached = Math.max(reached, endOf(op))));
     this.streams = tracksOf(this.ops, timeline.streams);
+    this.tiers = this.streams.map(tiersOf);
+    /** By id, for work that is not in its stream's first row. */
+    this.tierOf = new Map(this.tiers.flatMap(tiers => tiers.slice(1).flatMap(
+      (tier, i) => tier.bars.map(op => [op.id, i + 1]))));
 
     /** @type {Bar[]} */
     const shaded = [];

@@ -21,7 +21,7 @@ const threadTracks = tracksOf(calls, timeline.threads);
 const gapTracks = tracksOf(gaps, timeline.gpus);
 
 /**
- * @typedef {{kind: 'thread' | 'gap' | 'stream', lane: number, name: string}} Row
+ * @typedef {{kind: 'thread' | 'gap' | 'stream', lane: number, name: string, tier?: number}} Row
  * @typedef {{ops: Op[], calls: Call[], gap?: Gap, buffer?: string}} Marks what is outlined and linked
  * @typedef {{run: Run, from: number, to: number, rows: Row[], marks: Marks,
  *   isBright: (op: Op) => boolean}} Scene
@@ -41,8 +41,19 @@ function rowsFor(from, to) {
   });
   return [...rows('thread', timeline.threads, threadTracks),
     ...rows('gap', timeline.gpus.map(name => `${name} idle`), gapTracks),
-    ...rows('stream', timeline.streams, runOf(0).streams)];
+    // The heading names the rank.
+    ...rows('stream', timeline.streams.map(name => name.replace(` of ${job?.shown}`, '')), runOf(0).streams)];
 }
+
+/**
+ * With a further row under a stream wherever its work overlaps in this view.
+ * @param {Row[]} rows @param {Run} run @param {number} from @param {number} to
+ */
+const withTiers = (rows, run, from, to) => rows.flatMap(row => (row.kind !== 'stream' ? [row] :
+  run.tiers[row.lane].flatMap((track, tier) => {
+    const [first, last] = track.span(from, to);
+    return tier === 0 ? [row] : first < last ? [{...row, tier, name: '+ beside it'}] : [];
+  })));
 
 class Panel {
   /** @param {Element} section */
@@ -63,16 +74,23 @@ class Panel {
    * @param {Scene} scene
    */
   set(scene) {
-    this.scene = scene;
-    const height = this.top + ROW * scene.rows.length + 2;
+    this.scene = {...scene, rows: withTiers(scene.rows, scene.run, scene.from, scene.to)};
+    const height = this.top + ROW * this.scene.rows.length + 2;
     /** @type {HTMLElement} */ (this.scroller.lastElementChild).style.height = `${height}px`;
     this.canvas.style.height = '0';
     // With many rows, each panel gets a like share of the room.
     this.section.style.maxHeight = `${Math.min(height + 32, innerHeight)}px`;
   }
 
-  /** @param {Row['kind']} kind @param {number} lane */
-  indexOf(kind, lane) { return this.scene?.rows.findIndex(row => row.kind === kind && row.lane === lane) ?? -1; }
+  /**
+   * Of the row that a bar is drawn in.
+   * @param {Row['kind']} kind @param {{lane: number, id?: number}} bar
+   */
+  indexOf(kind, {lane, id}) {
+    const tier = kind === 'stream' ? this.scene?.run.tierOf.get(id ?? -1) : undefined;
+    return this.scene?.rows.findIndex(row => row.kind === kind && row.lane === lane && row.tier === tier) ?? -1;
+  }
+
   /**
    * Of the row's middle.
    * @param {number} index
@@ -81,7 +99,7 @@ class Panel {
 
   /** @param {Op} op */
   scrollTo(op) {
-    const index = this.indexOf('stream', op.lane), y = this.y(index);
+    const index = this.indexOf('stream', op), y = this.y(index);
     if (index >= 0 && (y < this.top || y > this.scroller.clientHeight)) {
       this.scroller.scrollTop += y - (this.top + this.scroller.clientHeight) / 2;
     }
@@ -103,7 +121,7 @@ class Panel {
     if (!row) return {};
     if (row.kind === 'thread') return {call: nearest(threadTracks[row.lane])};
     if (row.kind === 'gap') return {gap: nearest(gapTracks[row.lane])};
-    const track = run.streams[row.lane], next = track.bars[bisect(track.bars, op => op.start > time)];
+    const track = run.tiers[row.lane][row.tier ?? 0], next = track.bars[bisect(track.bars, op => op.start > time)];
     const found = nearest(track) ?? (next && next.start - next.wait <= time ? next : undefined);
     return {op: opById.get(found?.id ?? -1)};
   }
@@ -131,9 +149,9 @@ class Panel {
     });
   }
 
-  /** @param {Scene} scene @param {number} lane @param {number} y */
-  drawStream({run, isBright}, lane, y) {
-    const {pen} = this, {summary} = run.replay, track = run.streams[lane];
+  /** @param {Scene} scene @param {Row} row @param {number} y */
+  drawStream({run, isBright}, {lane, tier}, y) {
+    const {pen} = this, track = run.tiers[lane][tier ?? 0], summary = tier ? undefined : run.replay.summary;
     const drawn = timeline.stretches.flatMap(([first, last]) => {
       const from = bisect(ops, op => op.start >= first), to = bisect(ops, op => op.start >= last);
       return summary && to > from ? [[first && run.ops[from].start, run.reach[to - 1]]] : [];
@@ -160,9 +178,9 @@ class Panel {
   }
 
   /** @param {Scene} scene @param {Row} row @param {number} y */
-  drawRow(scene, {kind, lane}, y) {
-    const {pen} = this;
-    if (kind === 'stream') return this.drawStream(scene, lane, y);
+  drawRow(scene, row, y) {
+    const {pen} = this, {kind, lane} = row;
+    if (kind === 'stream') return this.drawStream(scene, row, y);
     /** @param {string} name @param {string} colour @param {string} ink @param {number} x @param {number} width */
     const draw = (name, colour, ink, x, width) => {
       pen.use(colour).fillRect(x, y - 7, Math.max(width - 1, 1), 14);
@@ -178,7 +196,7 @@ class Panel {
     const {pen} = this, ink = pen.use('text');
     /** @param {Bar & {lane: number}} bar @param {Row['kind']} kind */
     const outline = (bar, kind) => {
-      const index = this.indexOf(kind, bar.lane), y = this.y(index), x = pen.x(bar.start), end = pen.x(endOf(bar));
+      const index = this.indexOf(kind, bar), y = this.y(index), x = pen.x(bar.start), end = pen.x(endOf(bar));
       if (index >= 0) ink.strokeRect(x, y - 9, Math.max(end - x, 2), 18);
       return {x, end, y};
     };
