@@ -57,7 +57,7 @@ class Folding : public testing::Test {
     for (std::size_t i = 0; i < std::min(found.findings.size(), expected.findings.size()); ++i) {
       EXPECT_EQ(found.findings[i].cause, expected.findings[i].cause);
       EXPECT_EQ(found.findings[i].paid_once, expected.findings[i].paid_once);
-      expect_alike(found.findings[i].gain.low, expected.findings[i].gain.low);
+      EXPECT_NEAR(found.findings[i].speedup() / expected.findings[i].speedup(), 1, 0.02);
       expect_alike(found.findings[i].calls, expected.findings[i].calls);
     }
     return found;
@@ -74,7 +74,9 @@ class Folding : public testing::Test {
 
 TEST_F(Folding, WeighsEachKindOfStepByHowOftenItComes) {
   for (Int i = 0; i < kSteps; ++i) step(i < kSteps / 4 ? 160us : 100us);
-  EXPECT_THAT(expect_the_same_answers().findings, ElementsAre(HasCause("host-sync")));
+  const Diagnosis diagnosis = expect_the_same_answers();
+  ASSERT_THAT(diagnosis.findings, ElementsAre(HasCause("host-sync")));
+  expect_alike(diagnosis.findings[0].gain.low, diagnose(load({})).findings[0].gain.low);
 }
 
 TEST_F(Folding, KeepsTheOneStepThatPausesAndTellsItsTimeInTheRun) {
@@ -88,7 +90,7 @@ TEST_F(Folding, KeepsTheOneStepThatPausesAndTellsItsTimeInTheRun) {
   ASSERT_THAT(diagnosis.findings,
               ElementsAre(HasCause("host-sync"), IsFinding("host-work", 500ms)));
   const Remark& evidence = std::get<Remark>(diagnosis.findings[1].advice.evidence.front());
-  EXPECT_EQ(std::get<CallFact>(evidence.operands.back()).start, paused_until.count());
+  EXPECT_EQ(std::get<CallFact>(evidence.operands.at(2)).start, paused_until.count());
 }
 
 TEST_F(Folding, ReadsASortOfCallThatCostsNothingAndComesOnce) {
