@@ -1,13 +1,14 @@
-"""The tarball and the .deb."""
+"""The tarball and the .deb, and the check of what a package needs from the system."""
 
 import os
 import re
+import shutil
 import tarfile
 from pathlib import Path
 
 import pytest
 
-from harness import ROOT, execute
+from harness import ROOT, TESTS, execute
 
 pytestmark = pytest.mark.of_the_build
 
@@ -34,3 +35,20 @@ def test_both_packages_work_away_from_the_build():
         assert "why\\-serialized" in (root / "share/man/man1/streamcheck.1").read_text()
         for name in "bash-completion/completions/streamcheck", "doc/streamcheck/THIRD-PARTY.md":
             assert (root / "share" / name).exists()
+
+
+@pytest.mark.parametrize("kind, name", [("gztar", "package.tar.gz"), ("zip", "package.whl")])
+@pytest.mark.parametrize("call, flags, problem", [
+    ('puts("")', [], None),
+    ("gettid()", [], "lib.so needs glibc 2.30"),
+    ('puts("")', ["-Wl,--no-as-needed", "-lz"], "lib.so needs libz.so.1"),
+    ('puts("")', ["-Wl,-rpath,$ORIGIN/..:/opt/build"], "lib.so looks in /opt/build")])
+def test_what_a_package_needs_beyond_a_bare_system_is_named(kind, name, call, flags, problem):
+    os.mkdir("package")
+    Path("lib.cpp").write_text(f"#include <stdio.h>\n#include <unistd.h>\nvoid f() {{ {call}; }}\n")
+    execute("gcc", "-shared", "-fPIC", "lib.cpp", "-o", "package/lib.so", *flags)
+    os.rename(shutil.make_archive("made", kind, "package"), name)
+    result = execute(TESTS.parent / "scripts/check-packages", "2.28", name,
+                     status=1 if problem else 0)
+    assert "checked 1 binaries" in result.stdout
+    assert result.stderr.strip() == (problem or "")
