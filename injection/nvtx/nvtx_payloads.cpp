@@ -14,6 +14,7 @@
 #define NVTX_EXT_TYPES_GUARD
 #include <nvtx3/nvtxDetail/nvtxExtTypes.h>
 #include <pthread.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <bit>
@@ -112,7 +113,7 @@ void note_nccl(nvtxDomainHandle_t domain, std::string_view name, const nvtxPaylo
     return read_number(schema->second, field, data);
   };
   using namespace nccl_payload;
-  CollectiveRow call{.thread = gettid(),
+  CollectiveRow call{.thread = syscall(SYS_gettid),
                      .start = wall_clock(),
                      .kind = collective_named(name),
                      .bytes = number(kBytes).value_or(number(kOlderBytes).value_or(0)),

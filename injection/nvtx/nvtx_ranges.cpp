@@ -1,6 +1,7 @@
 #include "injection/nvtx/nvtx_ranges.h"
 
 #include <pthread.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -36,7 +37,7 @@ struct Stack {
 // Lock order: Shared, a thread's Pushed, the logs.
 struct Pushed {
   std::mutex mutex;
-  Int thread = gettid();
+  Int thread = syscall(SYS_gettid);
   std::map<NvtxDomain, Stack> stacks;
 };
 
@@ -56,7 +57,7 @@ Shared& shared();
 void in_forked_child() {
   std::erase_if(shared().threads, [](const Pushed* thread) { return thread != this_thread; });
   if (this_thread != nullptr) {
-    this_thread->thread = gettid();
+    this_thread->thread = syscall(SYS_gettid);
     for (auto& [domain, stack] : this_thread->stacks) {
       for (RangeRecord& range : stack.ranges) range.thread = this_thread->thread;
     }
