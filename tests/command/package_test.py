@@ -40,15 +40,16 @@ def test_both_packages_work_away_from_the_build():
 @pytest.mark.parametrize("kind, name", [("gztar", "package.tar.gz"), ("zip", "package.whl")])
 @pytest.mark.parametrize("call, flags, problem", [
     ('puts("")', [], None),
-    ("gettid()", [], "lib.so needs glibc 2.30"),
-    ('puts("")', ["-Wl,--no-as-needed", "-lz"], "lib.so needs libz.so.1"),
-    ('puts("")', ["-Wl,-rpath,$ORIGIN/..:/opt/build"], "lib.so looks in /opt/build")])
-def test_what_a_package_needs_beyond_a_bare_system_is_named(kind, name, call, flags, problem):
-    os.mkdir("package")
-    Path("lib.cpp").write_text(f"#include <stdio.h>\n#include <unistd.h>\nvoid f() {{ {call}; }}\n")
-    execute("gcc", "-shared", "-fPIC", "lib.cpp", "-o", "package/lib.so", *flags)
+    ('puts("")', ["-s"], "has no lines"),
+    ("gettid()", [], "needs glibc 2.30"),
+    ('puts("")', ["-Wl,--no-as-needed", "-lz"], "needs libz.so.1"),
+    ('puts("")', ["-Wl,-rpath,$ORIGIN/..:/opt/build"], "looks in /opt/build")])
+def test_what_would_fail_on_another_machine_is_named(kind, name, call, flags, problem):
+    os.makedirs("package/examples")
+    Path("f.cpp").write_text(f"#include <stdio.h>\n#include <unistd.h>\nvoid f() {{ {call}; }}\n")
+    execute("gcc", "-g", "-shared", "-fPIC", "f.cpp", "-o", "package/examples/f", *flags)
     os.rename(shutil.make_archive("made", kind, "package"), name)
     result = execute(TESTS.parent / "scripts/check-packages", "2.28", name,
                      status=1 if problem else 0)
     assert "checked 1 binaries" in result.stdout
-    assert result.stderr.strip() == (problem or "")
+    assert result.stderr == (f"examples/f {problem}\n" if problem else "")
