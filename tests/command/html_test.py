@@ -187,6 +187,14 @@ def test_work_that_a_fix_moves_out_of_its_stream_gets_rows_of_its_own(show):
     assert page.texts("#fixed canvas p").count("+ beside it") == 5
 
 
+def test_a_heading_that_wraps_leaves_the_rows_their_room(show):
+    page = show(own("weight_offload"))
+    page.value("document.querySelector('#fixed h2').style.width = '12em'")
+    page.press("t")
+    assert page.texts("#fixed canvas p")[-1] == "+ beside it"
+    assert page.value("fixedPanel.scroller.scrollHeight - fixedPanel.scroller.clientHeight") == 0
+
+
 def test_every_stream_can_be_reached(show):
     page = show(many_streams())
     assert "stream 299" not in page.texts("#recorded canvas p")

@@ -79,7 +79,7 @@ class Panel {
     /** @type {HTMLElement} */ (this.scroller.lastElementChild).style.height = `${height}px`;
     this.canvas.style.height = '0';
     // With many rows, each panel gets a like share of the room.
-    this.section.style.maxHeight = `${Math.min(height + 32, innerHeight)}px`;
+    this.section.style.maxHeight = `${Math.min(height + this.heading.offsetHeight + 14, innerHeight)}px`;
   }
 
   /**
