@@ -63,7 +63,8 @@ REFUSED = {
     "cut JSON": (lambda: json.dumps(kineto.synced_kernels()).encode()[:-40], "cut short"),
     "cut gzip": (lambda: gzip.compress(json.dumps(kineto.synced_kernels()).encode())[:-30], "gzip"),
     "deep JSON": (lambda: b"[" * 1_000_000, "64 deep"),
-    "bomb of one name": (lambda: bomb(b'[{"name": "', b"a"), "64 MiB"),
+    "bomb of one name": (lambda: bomb(b'[{"name": "', b"a"), "gzip bomb"),
+    "one huge name": (lambda: b'[{"name": "' + b"a" * (65 << 20), "64 MiB"),
     "bomb of values": (lambda: bomb(b'[{"a": [', b"1,"), "members"),
     "bomb of events": (lambda: bomb(b"[", b"{},"), "gzip bomb"),
 }
@@ -80,7 +81,7 @@ def test_refusal(kind):
 
 
 def test_what_is_no_file():
-    for name, reason in (".", "folder"), ("/dev/zero", "not a"), ("absent", "No such file"):
+    for name, reason in (".", "folder"), ("/dev/zero", "nor a pipe"), ("absent", "No such file"):
         assert reason in streamcheck("report", name, status=2).stderr
 
 
