@@ -26,7 +26,7 @@ install(DIRECTORY ../docs DESTINATION ${documents})
 install(DIRECTORY ../examples DESTINATION ${documents} FILES_MATCHING REGEX "\\.(cu|cuh|py)$"
   PATTERN __pycache__ EXCLUDE)
 foreach(file analyzer/analyze.cpp analyzer/blame/evidence.h analyzer/graph/edits.h
-             trace/format/schema.sql)
+             bench/applications/programs/weight_offload.py trace/format/schema.sql)
   cmake_path(GET file PARENT_PATH folder)
   install(FILES ../${file} DESTINATION ${documents}/${folder})
 endforeach()

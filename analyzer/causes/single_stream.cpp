@@ -83,8 +83,9 @@ Advice advise(const Case& found) {
   }
   return {.headline = {"{} and the kernels between them took turns on one stream",
                        {count_text(found.calls, "copy", "copies")}},
-          .evidence = {Remark{"No kernel of {} could run during its {} of copies. For example,",
-                              {stream, duration_text(found.cost)}},
+          .evidence = {Remark{"No kernel of that stream could run during its {} of copies. "
+                              "For example,",
+                              {duration_text(found.cost)}},
                        held_work(model, found.call().first_work)},
           .fix = fix_text(
               found, Remedy::kCopyOnSideStream,

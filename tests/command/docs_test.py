@@ -24,6 +24,11 @@ def rerun(block):
     return f"```console\n$ streamcheck {block[1]}\n{output}```"
 
 
+def anchors(page):
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-")
+            for heading in re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_page_shows_real_output_and_links_to_what_exists(page):
     text = page.read_text()
@@ -32,8 +37,10 @@ def test_a_page_shows_real_output_and_links_to_what_exists(page):
     if os.environ.get("STREAMCHECK_UPDATE_DOCS"):
         page.write_text(text := real)
     assert text == real
-    for target in re.findall(r"\]\(([^)#:]+)[)#]", text):
-        assert (page.parent / target).exists(), target
+    for target, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", text):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        assert not anchor or anchor in anchors(linked), f"{target}#{anchor}"
 
 
 def test_the_example_queries_run():
