@@ -75,8 +75,10 @@ std::string Terminal::wrap(std::string_view lead, std::string_view text) const {
   std::string lines(lead);
   for (std::string_view rest = safe;;) {
     std::string_view line = first_columns(rest, room);
-    if (line.size() < rest.size())
-      line = line.substr(0, rest.substr(0, line.size() + 1).rfind(' '));
+    if (line.size() < rest.size()) {
+      const std::size_t space = rest.rfind(' ', line.size());
+      line = rest.substr(0, space != std::string_view::npos ? space : rest.find(' '));
+    }
     lines += line;
     lines += '\n';
     rest.remove_prefix(std::min(rest.find_first_not_of(' ', line.size()), rest.size()));

@@ -15,7 +15,8 @@ struct Terminal {
   static Terminal detect(bool to_stdout);
 
   std::string bold(std::string_view text) const;
-  // Breaks text at spaces. The first line begins with `lead`, and the others are indented as far.
+  // Breaks text only at spaces, so that a long path can be copied. The first line begins with
+  // `lead`, and the others are indented as far.
   std::string wrap(std::string_view lead, std::string_view text) const;
 };
 

@@ -215,6 +215,14 @@ def test_the_ignore_file(text, ignored):
     assert ("matches nothing" in words(done.stdout)) != ignored
 
 
+def test_a_path_longer_than_a_line_stays_whole():
+    path = Path("folder" * 20) / "ignore"
+    path.parent.mkdir()
+    path.write_text("host-sync")
+    done = streamcheck("check", own("null_stream"), *WORK, "--ignore", path, status=1)
+    assert f"{path}:1:" in done.stdout.split()
+
+
 @pytest.mark.parametrize("text, reason", [
     ("\nnul-stream", "line 2"), ("* folder x", "'folder'"), ("* file", "'file'")])
 def test_a_bad_ignore_file_is_refused(text, reason):
