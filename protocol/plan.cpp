@@ -62,7 +62,7 @@ std::string plan_text(const Plan& plan) {
 Plan parse_plan(std::string_view text) try {
   const Json json = Json::parse(text);
   if (!json.contains(kVersionKey)) throw Error("it is not a file of fixes that `try` wrote");
-  if (json.at(kVersionKey) != kVersion) throw Error("it is from a newer streamcheck");
+  if (json.at(kVersionKey).get<Int>() != kVersion) throw Error("it is from a newer streamcheck");
   Plan plan;
   json.at("program").get_to(plan.program);
   plan.command = json.value("command", std::vector<std::string>());

@@ -301,7 +301,10 @@ def test_apply_refuses_another_binary(tried):
 
 @pytest.mark.parametrize("text, message", [
     ("", "parse error"), ("[]", "not a file of fixes"), ('{"streamcheck_fixes": 2}', "newer"),
+    ('{"streamcheck_fixes": "1"}', "must be number"),
     ('{"streamcheck_fixes": 1}', "'program' not found"),
+    ('{"streamcheck_fixes": 1, "program": "", "files": {}, "changes": [], '
+     '"settings": {"CUDA_MODULE_LOADING": "eager"}}', "to 'EAGER', not 'eager'"),
     ('{"streamcheck_fixes": 1, "program": "", "files": {}, "changes": [], '
      '"settings": {"PATH": "/"}}', "PATH is not a setting"),
     ('{"streamcheck_fixes": 1, "program": "", "files": {}, "settings": {}, '

@@ -28,13 +28,19 @@ Plan read_plan(const std::string& file) {
     text << in.rdbuf();
     const Plan plan = parse_plan(text.str());
     for (const auto& [variable, value] : plan.settings) {
-      if (std::ranges::count(kSettings, variable, &Setting::variable) == 0)
-        throw Error(variable + " is not a setting that `try` makes");
+      const auto* setting = std::ranges::find(kSettings, variable, &Setting::variable);
+      if (setting == kSettings.end()) throw Error(variable + " is not a setting that `try` makes");
+      // The driver ignores a value that it does not know.
+      if (value != setting->value)
+        throw Error(
+            fmt::format("`try` sets {} to '{}', not '{}'", variable, setting->value, value));
     }
     return {plan.program, plan.command, plan.files, plan.settings, plan.rules};
   } catch (const Error& error) {
     throw Error("cannot use " + file + ": " + error.what(),
-                "the file comes first: streamcheck apply FILE -- COMMAND");
+                file.ends_with(".json")
+                    ? "`streamcheck try` writes such a file"
+                    : "the file comes first: streamcheck apply FILE -- COMMAND");
   }
 }
 
