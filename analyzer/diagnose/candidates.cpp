@@ -78,8 +78,9 @@ class Recurrences {
   Candidate as_one(const Cause& cause, std::vector<Suspect> suspects) const {
     std::set<PhaseId> loops;
     for (const Suspect& suspect : suspects) {
-      if (const PhaseId id = loops_.phase_of(suspect.call); loops_.phases[id].loop)
-        loops.insert(id);
+      const PhaseId id = loops_.phase_of(suspect.call);
+      const std::optional<Loop>& loop = loops_.phases[id].loop;
+      if (loop && loop->is_steady(suspect.call)) loops.insert(id);
     }
     if (cause.recurrence == Recurrence::kInLoopsIfAny && !loops.empty()) {
       std::erase_if(suspects,

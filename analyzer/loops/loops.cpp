@@ -164,7 +164,9 @@ class Finder {
     loop.until = repeats_.reached(firsts.back());
     const Ns later = (loop.until - repeats_.reached(firsts[half])) / (loop.count() - half);
     loop.warm_up = 1;
-    for (Int step = 1; step < half; ++step) {
+    // A kernel that is first seen after many steady steps does not turn those into warm-up.
+    const Int many = model_.calibration().many_steps;
+    for (Int step = 1; step < std::min(half, loop.warm_up + many); ++step) {
       const bool loads = std::ranges::any_of(work_between(program_, firsts[step], firsts[step + 1]),
                                              &Work::first_launch);
       const bool slow = loop.lengths[step] > model_.calibration().warm_up_factor * later;
