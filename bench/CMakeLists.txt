@@ -10,8 +10,8 @@ streamcheck_cuda_program(workloads ${folder} tests)
 streamcheck_ship(${folder} tests accuracy.py common.py recording.py torch_step.py)
 
 add_library(floor MODULE floor.cpp)
-target_link_libraries(floor PRIVATE cupti_headers streamcheck_trace)
-target_link_options(floor PRIVATE LINKER:--gc-sections)
+target_link_libraries(floor PRIVATE cupti_headers streamcheck_protocol)
+target_link_options(floor PRIVATE LINKER:--gc-sections LINKER:-z,defs)
 set_target_properties(floor PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/${folder}")
 install(TARGETS floor LIBRARY DESTINATION ${folder} COMPONENT tests)
 

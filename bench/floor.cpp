@@ -4,6 +4,7 @@
 #include <cupti.h>
 #include <dlfcn.h>
 
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
@@ -58,5 +59,7 @@ extern "C" [[gnu::visibility("default")]] int InitializeInjection() {
     if (CUPTI(cuptiActivityEnable)(kind) != CUPTI_SUCCESS) std::abort();
   }
 #undef CUPTI
+  // The driver says nothing of a library that it cannot load.
+  std::puts("the floor is on");
   return 1;
 }

@@ -1,8 +1,9 @@
-// `workloads NAME COUNT` runs one of the recording benchmark's native workloads.
+// The recording benchmark's native workloads. Each line on stdin, `NAME COUNT`, runs one.
 
 #include <cuda_profiler_api.h>
 #include <sys/resource.h>
 
+#include <iostream>
 #include <string>
 #include <thread>
 
@@ -125,22 +126,24 @@ void matrix_loop(long products) {
   for (long i = 0; i < products; ++i) product();
 }
 
-}  // namespace
+// A capture window with a few launches in it, and time for it to close.
+void window(long launches) {
+  CHECK(cudaProfilerStart());
+  {
+    const TimedWork work;
+    for (long i = 0; i < launches; ++i) empty<<<1, 1>>>();
+  }
+  CHECK(cudaProfilerStop());
+  compute_on_host(200'000);
+}
 
-int main(int argc, char** argv) {
-  const std::string name = argc == 3 ? argv[1] : "";
-  const long count = argc == 3 ? std::strtol(argv[2], nullptr, 10) : 0;
+bool run(const std::string& name, long count) {
   if (name == "storm") {
-    storm(1, count);
-  } else if (name == "late-storm") {
-    // After a capture window with a few launches in it.
-    CHECK(cudaProfilerStart());
-    for (int i = 0; i < 1000; ++i) empty<<<1, 1>>>();
-    CHECK(cudaProfilerStop());
-    compute_on_host(200'000);
     storm(1, count);
   } else if (name == "storm4") {
     storm(4, count);
+  } else if (name == "window") {
+    window(count);
   } else if (name == "pointers") {
     pointer_storm(count);
   } else if (name == "graph") {
@@ -158,9 +161,18 @@ int main(int argc, char** argv) {
   } else if (name == "matrix") {
     matrix_loop(count);
   } else {
-    std::puts(
-        "usage: workloads storm|late-storm|storm4|pointers|graph|large-graph|copies|syncs|streams|"
-        "threads|captures|matrix COUNT");
+    return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+int main() {
+  std::string name;
+  for (long count = 0; std::cin >> name >> count; std::fflush(stdout)) {
+    if (run(name, count)) continue;
+    std::fprintf(stderr, "there is no workload %s\n", name.c_str());
     return 2;
   }
   rusage usage{};

@@ -93,7 +93,7 @@ void Recorder::start() {
   flushing_ = true;
   keep_nvtx_ranges(true);
   if (!host_calls_) return;
-  host_calls_->listen(true);
+  host_calls_->open_window();
   if (environment_variable(kSamplesVariable) == "0") return;
   if (!sampler_) sampler_.emplace(host_calls_->stacks());
   sampler_->start();
@@ -102,7 +102,7 @@ void Recorder::start() {
 void Recorder::stop() {
   if (!problem_.empty()) return;
   file()->close_early();
-  if (host_calls_) host_calls_->listen(false);
+  if (host_calls_) host_calls_->close_window();
   if (sampler_) sampler_->stop();
   stop_activity(cupti_, /*with_calls=*/unprepared_);
   ThreadLog::current()->add(SettingRow{.name = kCaptureEnd, .value = "early"});
@@ -110,6 +110,7 @@ void Recorder::stop() {
 
 void Recorder::end_file() {
   save(!flushing_ || drain());
+  if (host_calls_) host_calls_->rest();
   doubt_lent_buffers();
   keep_nvtx_ranges(false);
   const std::scoped_lock lock(file_mutex_);

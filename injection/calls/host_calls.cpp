@@ -33,7 +33,8 @@ CUresult result_of(const CUpti_CallbackData& call) {
 // Plain data, so that it is still there during a thread's and the program's destructors.
 struct ThreadState {
   std::uint32_t window = 0;  // that its last call began in
-  int depth = 0;             // the driver can call its own API
+  // The call that it is in, or 0. Switching a callback can hide a call's entry or its exit.
+  CUpti_CallbackId open = 0;
   CallClock<> clock{};
   Ns start = 0;
   std::uint32_t stack = 0;
@@ -85,15 +86,20 @@ HostCalls::HostCalls(const Cupti& cupti, std::function<void()> flush,
     }
     if (const auto kind = classify_api(name)) {
       const std::string_view plain = plain_api_name(name);
-      apis_[id] = {.name = name,
-                   .kind = *kind,
-                   .read_arguments = argument_reader(name),
-                   .per_thread = is_per_thread_variant(name),
-                   .ends_streams = *kind == CallKind::kContextDestroy || plain == "cuStreamDestroy",
-                   .feature = feature_of_api(name),
-                   .instantiates_graph = plain.starts_with("cuGraphInstantiateWith"),
-                   .unloads_code = plain.ends_with("Unload"),
-                   .memory = data_ ? MemoryUse::of(name) : MemoryUse()};
+      Api& api = apis_[id];
+      api = {.name = name,
+             .kind = *kind,
+             .read_arguments = argument_reader(name),
+             .per_thread = is_per_thread_variant(name),
+             .ends_streams = *kind == CallKind::kContextDestroy || plain == "cuStreamDestroy",
+             .feature = feature_of_api(name),
+             .instantiates_graph = plain.starts_with("cuGraphInstantiateWith"),
+             .unloads_code = plain.ends_with("Unload"),
+             .memory = data_ ? MemoryUse::of(name) : MemoryUse()};
+      api.always_on = api.feature || api.instantiates_graph || api.unloads_code ||
+                      api.kind == CallKind::kContextDestroy ||
+                      api.memory.readers.allocated != nullptr ||
+                      api.memory.readers.released != nullptr;
     }
   }
 }
@@ -107,16 +113,37 @@ void HostCalls::subscribe() {
   for (const CUpti_CallbackId id : kResourceCallbacks)
     cupti_.enable_callback(1, subscriber_, CUPTI_CB_DOMAIN_RESOURCE, id);
   for (CUpti_CallbackId id = 0; id < apis_.size(); ++id) {
-    if (!apis_[id].name.empty() || (on_profiler_call_ && is_profiler_call(id)))
+    if (apis_[id].always_on || (on_profiler_call_ && is_profiler_call(id)))
       cupti_.check(cupti_.enable_callback(1, subscriber_, CUPTI_CB_DOMAIN_DRIVER_API, id),
                    "cuptiEnableCallback");
   }
 }
 
-void HostCalls::listen(bool on) {
-  if (on) stacks_.notice_unloads();
-  window_ = on ? ++windows_ : 0;
-  if (on && data_) data_->open_window(*ThreadLog::current());
+CUptiResult HostCalls::switch_window_callbacks(bool on) {
+  const auto set = [&](CUpti_CallbackDomain domain, CUpti_CallbackId id) {
+    return cupti_.enable_callback(on ? 1 : 0, subscriber_, domain, id);
+  };
+  set(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED);
+  if (traces_nodes_) {
+    for (const CUpti_CallbackId id : kGraphCallbacks) set(CUPTI_CB_DOMAIN_RESOURCE, id);
+  }
+  for (CUpti_CallbackId id = 0; id < apis_.size(); ++id) {
+    if (apis_[id].name.empty() || apis_[id].always_on) continue;
+    if (const CUptiResult result = set(CUPTI_CB_DOMAIN_DRIVER_API, id); result != CUPTI_SUCCESS)
+      return result;
+  }
+  return CUPTI_SUCCESS;
+}
+
+void HostCalls::open_window() {
+  cupti_.check(switch_window_callbacks(true), "cuptiEnableCallback");
+  stacks_.notice_unloads();
+  window_ = ++windows_;
+  if (data_) data_->open_window(*ThreadLog::current());
+}
+
+void HostCalls::rest() {
+  if (windows_ > 0 && !cupti_has_stopped) switch_window_callbacks(false);
 }
 
 void HostCalls::on_callback(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
@@ -154,33 +181,46 @@ void HostCalls::on_resource(CUpti_CallbackId id, const void* data) {
 }
 
 void HostCalls::on_call(CUpti_CallbackId id, const CUpti_CallbackData& data) {
-  const Api& api = apis_[id];
   if (is_profiler_call(id)) {
     if (data.callbackSite == CUPTI_API_EXIT && on_profiler_call_)
       on_profiler_call_(id == kProfilerStart);
   } else if (data.callbackSite == CUPTI_API_ENTER) {
-    if (state.depth++ > 0) return;
-    if (api.kind == CallKind::kContextDestroy) flush_();
-    const std::uint32_t window = window_;
-    // What a thread remembers is about one file.
-    if (state.window != window) state = {.window = window, .depth = 1};
-    ThreadLog* log = window != 0 ? ThreadLog::current() : nullptr;
-    if (api.unloads_code && data_) data_->notice_unload();
-    if (const auto released = api.memory.readers.released)
-      data_->releasing(released(data.functionParams), log);
-    if (log != nullptr) enter(id, data, *log);
-  } else if (state.depth > 0 && --state.depth == 0) {
-    if (state.window != 0) leave(id, data, *ThreadLog::current());
-    if (result_of(data) != CUDA_SUCCESS) return;
-    if (const auto allocated = api.memory.readers.allocated) {
-      data_->allocated(allocated(data.functionParams), {.start = state.start, .stack = state.stack},
-                       window_ != 0 ? ThreadLog::current() : nullptr);
-    }
-    if (api.feature) remember_feature(*api.feature);
-    if (api.instantiates_graph && api.read_arguments != nullptr &&
-        api.read_arguments(data.functionParams).for_device_launch)
-      remember_feature(Feature::kDeviceGraphLaunch);
+    on_entry(id, data);
+  } else if (state.open == id) {
+    state.open = 0;
+    on_exit(id, data);
   }
+}
+
+void HostCalls::on_entry(CUpti_CallbackId id, const CUpti_CallbackData& data) {
+  const Api& api = apis_[id];
+  const std::uint32_t window = window_;
+  // The driver can call its own API. But a call of a closed window may have ended unseen.
+  if (state.open != 0 && (state.window == window || apis_[state.open].always_on)) return;
+  // What a thread remembers is about one file.
+  if (state.window != window) state = {.window = window};
+  if (window == 0 && !api.always_on) return;
+  state.open = id;
+  if (api.kind == CallKind::kContextDestroy) flush_();
+  ThreadLog* log = window != 0 ? ThreadLog::current() : nullptr;
+  if (api.unloads_code && data_) data_->notice_unload();
+  if (const auto released = api.memory.readers.released)
+    data_->releasing(released(data.functionParams), log);
+  if (log != nullptr) enter(id, data, *log);
+}
+
+void HostCalls::on_exit(CUpti_CallbackId id, const CUpti_CallbackData& data) {
+  const Api& api = apis_[id];
+  if (state.window != 0) leave(id, data, *ThreadLog::current());
+  if (result_of(data) != CUDA_SUCCESS) return;
+  if (const auto allocated = api.memory.readers.allocated) {
+    data_->allocated(allocated(data.functionParams), {.start = state.start, .stack = state.stack},
+                     window_ != 0 ? ThreadLog::current() : nullptr);
+  }
+  if (api.feature) remember_feature(*api.feature);
+  if (api.instantiates_graph && api.read_arguments != nullptr &&
+      api.read_arguments(data.functionParams).for_device_launch)
+    remember_feature(Feature::kDeviceGraphLaunch);
 }
 
 void HostCalls::enter(CUpti_CallbackId id, const CUpti_CallbackData& data, ThreadLog& log) {
@@ -238,7 +278,7 @@ void HostCalls::note_data(const Api& api, const CUpti_CallbackData& data, CallRe
     node = api.memory.readers.changed_node(data.functionParams);
   }
   if (std::uint64_t id = 0;
-      node != nullptr && cupti_.get_graph_node_id(node, &id) == CUPTI_SUCCESS) {
+      node != nullptr && traces_nodes_ && cupti_.get_graph_node_id(node, &id) == CUPTI_SUCCESS) {
     log.add(
         GraphNodeRow{.node = static_cast<Int>(id),
                      .operands = unless_zero(call.operands),
@@ -285,7 +325,9 @@ void HostCalls::write(const Batch& batch, const TraceClock& clock, WindowEdges& 
                       TraceWriter& writer) {
   // A program that is running well is always in some call.
   constexpr Ns kStuck = 50 * kMillisecond;
-  if (const auto& open = batch.open; open && clock.length(open->start, open->end) >= kStuck) {
+  // One from an earlier window may have ended unseen.
+  if (const auto& open = batch.open; open && clock.length(open->start, open->end) >= kStuck &&
+                                     !edges.span().opens_after(clock(open->start))) {
     writer.add(OpenCallRow{.thread = batch.thread,
                            .start = clock(open->start),
                            .duration = clock.length(open->start, open->end),

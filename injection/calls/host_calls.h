@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "injection/activity/activity.h"
 #include "injection/calls/call_arguments.h"
 #include "injection/data/data.h"
 #include "injection/log/thread_log.h"
@@ -22,16 +23,19 @@ namespace streamcheck::injection {
 class HostCalls {
  public:
   // `flush` is called before a context is destroyed, which would take its records with it.
-  // `on_profiler_call`, if any, is told of cudaProfilerStart and Stop, also while not listening.
+  // `on_profiler_call`, if any, is told of cudaProfilerStart and Stop, also between windows.
   HostCalls(const Cupti& cupti, std::function<void()> flush,
             std::function<void(bool on)> on_profiler_call);
 
   // Becomes CUPTI's one subscriber, or throws. The object must then never be destroyed.
-  // The callbacks stay on from then, so that no call is seen to end without its beginning, and
-  // features are noted between windows too.
+  // Callbacks that keep track of memory, code and features stay on from then.
   void subscribe();
-  // Calls that begin while this is on are recorded.
-  void listen(bool on);
+  // Turns on all other callbacks, or throws. Calls that begin from now on are recorded.
+  void open_window();
+  // Those that have begun are still recorded as they end.
+  void close_window() { window_ = 0; }
+  // Turns the others off again, since even a callback that returns at once slows a launch.
+  void rest();
   Stacks& stacks() { return stacks_; }
 
   // For the writer thread.
@@ -50,11 +54,17 @@ class HostCalls {
     bool instantiates_graph = false;
     bool unloads_code = false;
     MemoryUse memory{};
+    bool always_on = false;
   };
+
+  // The first failure, if any.
+  CUptiResult switch_window_callbacks(bool on);
 
   static void CUPTIAPI on_callback(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                                    const void* data);
   void on_call(CUpti_CallbackId id, const CUpti_CallbackData& data);
+  void on_entry(CUpti_CallbackId id, const CUpti_CallbackData& data);
+  void on_exit(CUpti_CallbackId id, const CUpti_CallbackData& data);
   void on_resource(CUpti_CallbackId id, const void* data);
   void enter(CUpti_CallbackId id, const CUpti_CallbackData& data, ThreadLog& log);
   void leave(CUpti_CallbackId id, const CUpti_CallbackData& data, ThreadLog& log);
@@ -67,8 +77,9 @@ class HostCalls {
   std::function<void()> flush_;
   std::function<void(bool)> on_profiler_call_;
   CUpti_SubscriberHandle subscriber_ = nullptr;
-  std::atomic<std::uint32_t> window_{0};  // 0 while not listening
+  std::atomic<std::uint32_t> window_{0};  // 0 between windows
   std::uint32_t windows_ = 0;
+  const bool traces_nodes_ = !records_graphs_whole();
   std::vector<Api> apis_;  // by callback id; constant once subscribed
   std::vector<bool> api_written_;
   Stacks stacks_;

@@ -1,5 +1,4 @@
 #include "injection/log/thread_log.h"
-#include "base/system.h"
 
 #include <pthread.h>
 #include <sys/syscall.h>
@@ -10,6 +9,9 @@
 #include <memory>
 #include <utility>
 
+#include "base/system.h"
+#include "injection/support/guarded.h"
+
 namespace streamcheck::injection {
 namespace {
 
@@ -17,10 +19,13 @@ namespace {
 constexpr std::size_t kBudgetBytes = std::size_t{24} << 20;
 // Threads take from the budget in slices, so that they rarely touch the shared counter.
 constexpr std::size_t kSliceBytes = 4096;
+// Bounds the memory that threads leave behind.
+constexpr std::size_t kMostLeftCaches = 16;
 
 struct Registry {
   std::mutex mutex;
   std::vector<std::unique_ptr<ThreadLog>> logs;
+  std::vector<std::unique_ptr<ThreadCaches>> left_caches;  // the oldest first
   std::atomic<std::size_t> reserved{0};
 };
 
@@ -31,6 +36,16 @@ Registry*& registry() {
 }
 
 thread_local ThreadLog* this_thread_log = nullptr;
+
+// The caller holds the registry's lock.
+std::unique_ptr<ThreadCaches> inherit_caches() {
+  auto& left = registry()->left_caches;
+  const auto found = std::ranges::find(left, pthread_self(), &ThreadCaches::owner);
+  if (found == left.end()) return std::make_unique<ThreadCaches>();
+  std::unique_ptr<ThreadCaches> caches = std::move(*found);
+  left.erase(found);
+  return caches;
+}
 
 }  // namespace
 
@@ -47,13 +62,22 @@ ThreadLog* ThreadLog::current() {
     return made;
   }();
   const std::scoped_lock lock(registry()->mutex);
-  this_thread_log = registry()->logs.emplace_back(new ThreadLog(syscall(SYS_gettid))).get();
+  this_thread_log =
+      registry()->logs.emplace_back(new ThreadLog(syscall(SYS_gettid), inherit_caches())).get();
   pthread_setspecific(key, this_thread_log);
   return this_thread_log;
 }
 
 void ThreadLog::retire(void* /*log*/) {
-  if (ThreadLog* log = std::exchange(this_thread_log, nullptr)) log->retired_ = true;
+  ThreadLog* log = std::exchange(this_thread_log, nullptr);
+  if (log == nullptr) return;
+  guarded([&] {
+    const std::scoped_lock lock(registry()->mutex);
+    auto& left = registry()->left_caches;
+    if (left.size() == kMostLeftCaches) left.erase(left.begin());
+    left.push_back(std::move(log->caches_));
+  });
+  log->retired_ = true;
 }
 
 std::vector<Batch> ThreadLog::drain_all(bool last) {
@@ -82,8 +106,11 @@ std::vector<Int> ThreadLog::callers() {
 
 Batch ThreadLog::drain(bool last) {
   // The memory for the next batch is touched here, which spares the program the page faults.
-  Batch batch{.thread = thread_, .calls = std::vector<CallRecord>(last_count_ + last_count_ / 4)};
+  Batch batch{.thread = thread_,
+              .calls = std::vector<CallRecord>(last_calls_ + last_calls_ / 4),
+              .notes = std::vector<Note>(last_notes_ + last_notes_ / 4)};
   batch.calls.clear();
+  batch.notes.clear();
   const std::scoped_lock lock(mutex_);
   if (last) end_loop();
   std::swap(batch, batch_);
@@ -94,7 +121,8 @@ Batch ThreadLog::drain(bool last) {
   if (loop_ && loop_->result == kNotReady && wall_clock() - loop_->end < kSlowestPoll &&
       (!batch.open || batch.open->stack == 0))
     batch.open = loop_;
-  last_count_ = batch.calls.size();
+  last_calls_ = batch.calls.size();
+  last_notes_ = batch.notes.size();
   registry()->reserved -= std::exchange(reserved_, 0);
   used_ = 0;
   return batch;

@@ -6,6 +6,8 @@
 //
 // Lock order: the registry, then a log. Neither is held during a call into CUPTI or SQLite.
 
+#include <pthread.h>
+
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -77,6 +79,15 @@ struct OperandCache {
   OperandRows rows;                                   // of the current call
 };
 
+// A thread that ends leaves these to the next one on the same stack. So a thread for each request
+// does not set up the unwinder each time, which takes longer than most requests.
+struct ThreadCaches {
+  // It lies at the top of the thread's stack, so all that `stacks` reads is there for the heir.
+  pthread_t owner = pthread_self();
+  StackCache stacks;
+  OperandCache operands;
+};
+
 struct Batch {
   Int thread = 0;
   std::vector<CallRecord> calls{};
@@ -113,13 +124,14 @@ class ThreadLog {
   void leave() { open_since_.store(0, std::memory_order_release); }
 
   // For the log's own thread alone.
-  StackCache& stack_cache() { return stack_cache_; }
-  OperandCache& operand_cache() { return operand_cache_; }
+  StackCache& stack_cache() { return caches_->stacks; }
+  OperandCache& operand_cache() { return caches_->operands; }
 
  private:
   static constexpr int kApiBits = 16;
 
-  explicit ThreadLog(Int thread) : thread_(thread), batch_{.thread = thread} {}
+  ThreadLog(Int thread, std::unique_ptr<ThreadCaches> caches)
+      : thread_(thread), batch_{.thread = thread}, caches_(std::move(caches)) {}
   static void retire(void* log);
   bool afford(std::size_t bytes);
   void append(const CallRecord& call);
@@ -134,11 +146,12 @@ class ThreadLog {
   std::size_t reserved_ = 0;
   std::size_t used_ = 0;
   std::atomic<bool> retired_{false};
-  std::size_t last_count_ = 0;  // of calls in a batch; the writer thread's alone
+  // The size of the last batch. These two are the writer thread's alone.
+  std::size_t last_calls_ = 0;
+  std::size_t last_notes_ = 0;
   std::atomic<Ns> open_since_{0};
   std::atomic<std::uint64_t> open_call_{0};
-  StackCache stack_cache_;
-  OperandCache operand_cache_;
+  std::unique_ptr<ThreadCaches> caches_;
 };
 
 }  // namespace streamcheck::injection
