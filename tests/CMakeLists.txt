@@ -1,6 +1,7 @@
 set(test_folder libexec/streamcheck/tests)
 
 file(GLOB unit_tests CONFIGURE_DEPENDS */*_test.cpp)
+list(FILTER unit_tests EXCLUDE REGEX graph_nodes_test)
 add_executable(unit_tests scenario.cpp ${unit_tests})
 target_link_libraries(unit_tests PRIVATE streamcheck_command GTest::gmock_main rapidcheck ZLIB::ZLIB)
 streamcheck_precompile(unit_tests <gmock/gmock.h>)
@@ -21,6 +22,9 @@ gtest_discover_tests(unit_tests NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
   PROPERTIES LABELS unit ENVIRONMENT "RC_PARAMS=seed=1 max_success=300")
 
 if(TARGET cupti_headers)
+  target_sources(unit_tests PRIVATE recorder/graph_nodes_test.cpp ../injection/calls/graph_nodes.cpp
+    ../injection/log/thread_log.cpp)
+  target_link_libraries(unit_tests PRIVATE cupti_headers)
   add_subdirectory(stand_in)
   add_subdirectory(programs)
 endif()

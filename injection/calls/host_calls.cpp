@@ -1,11 +1,9 @@
 #include "injection/calls/host_calls.h"
 
 #include <algorithm>
-#include <array>
 #include <tuple>
 #include <utility>
 
-#include "injection/calls/call_clock.h"
 #include "injection/calls/resources.h"
 #include "injection/log/process_facts.h"
 #include "injection/support/guarded.h"
@@ -30,27 +28,11 @@ CUresult result_of(const CUpti_CallbackData& call) {
   return result != nullptr ? *result : CUDA_SUCCESS;
 }
 
-// Plain data, so that it is still there during a thread's and the program's destructors.
-struct ThreadState {
-  std::uint32_t window = 0;  // that its last call began in
-  // The call that it is in, or 0. Switching a callback can hide a call's entry or its exit.
-  CUpti_CallbackId open = 0;
-  CallClock<> clock{};
-  Ns start = 0;
-  std::uint32_t stack = 0;
-  std::uint32_t per_thread_stream = 0;
-  CUgraphNode made_node = nullptr;  // by the current call
-  // The last stream that was looked up, since asking CUPTI takes a lock.
-  std::tuple<CUstream, bool, std::uint32_t, std::uint32_t> asked{};
-  std::uint32_t answer = 0;
-  // What a polling loop has already seen finished. Seeing it again does not end the loop.
-  std::array<std::uint64_t, 8> finished{};
-  std::size_t finished_count = 0;
-};
-thread_local ThreadState state;
+// Finding it takes a call into the loader, so a callback does that once and passes it on.
+constinit thread_local ThreadState this_thread_state;
 
 // Whether this is news, as opposed to a loop over several streams or events coming round again.
-bool newly_finished(const CallRecord& query) {
+bool newly_finished(const CallRecord& query, ThreadState& state) {
   if (query.result == kNotReady) return false;
   const std::uint64_t target = query.event != 0 ? query.event : query.stream;
   if (std::ranges::find(state.finished, target) != state.finished.end()) return false;
@@ -125,7 +107,7 @@ CUptiResult HostCalls::switch_window_callbacks(bool on) {
   };
   set(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED);
   if (traces_nodes_) {
-    for (const CUpti_CallbackId id : kGraphCallbacks) set(CUPTI_CB_DOMAIN_RESOURCE, id);
+    for (const CUpti_CallbackId id : kLinkCallbacks) set(CUPTI_CB_DOMAIN_RESOURCE, id);
   }
   for (CUpti_CallbackId id = 0; id < apis_.size(); ++id) {
     if (apis_[id].name.empty() || apis_[id].always_on) continue;
@@ -170,29 +152,32 @@ void HostCalls::on_callback(void* self, CUpti_CallbackDomain domain, CUpti_Callb
 void HostCalls::on_resource(CUpti_CallbackId id, const void* data) {
   ThreadLog* log = window_ != 0 ? ThreadLog::current() : nullptr;
   if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED) {
-    state.made_node = made_node(data);
+    this_thread_state.nodes.note_made(data);
+  } else if (std::ranges::find(kLinkCallbacks, id) != kLinkCallbacks.end()) {
+    if (log != nullptr) this_thread_state.nodes.note_link(cupti_, id, data, *log);
   } else if (id == CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING) {
     if (data_) data_->notice_unload();
   } else if (id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING) {
     if (data_) data_->losing_context(log);
   } else {
-    note_resource(cupti_, id, data, log);
+    note_resource(cupti_, id, data);
   }
 }
 
 void HostCalls::on_call(CUpti_CallbackId id, const CUpti_CallbackData& data) {
+  ThreadState& state = this_thread_state;
   if (is_profiler_call(id)) {
     if (data.callbackSite == CUPTI_API_EXIT && on_profiler_call_)
       on_profiler_call_(id == kProfilerStart);
   } else if (data.callbackSite == CUPTI_API_ENTER) {
-    on_entry(id, data);
+    on_entry(id, data, state);
   } else if (state.open == id) {
     state.open = 0;
-    on_exit(id, data);
+    on_exit(id, data, state);
   }
 }
 
-void HostCalls::on_entry(CUpti_CallbackId id, const CUpti_CallbackData& data) {
+void HostCalls::on_entry(CUpti_CallbackId id, const CUpti_CallbackData& data, ThreadState& state) {
   const Api& api = apis_[id];
   const std::uint32_t window = window_;
   // The driver can call its own API. But a call of a closed window may have ended unseen.
@@ -202,16 +187,16 @@ void HostCalls::on_entry(CUpti_CallbackId id, const CUpti_CallbackData& data) {
   if (window == 0 && !api.always_on) return;
   state.open = id;
   if (api.kind == CallKind::kContextDestroy) flush_();
-  ThreadLog* log = window != 0 ? ThreadLog::current() : nullptr;
+  state.log = window != 0 ? ThreadLog::current() : nullptr;
   if (api.unloads_code && data_) data_->notice_unload();
   if (const auto released = api.memory.readers.released)
-    data_->releasing(released(data.functionParams), log);
-  if (log != nullptr) enter(id, data, *log);
+    data_->releasing(released(data.functionParams), state.log);
+  if (state.log != nullptr) enter(id, data, state);
 }
 
-void HostCalls::on_exit(CUpti_CallbackId id, const CUpti_CallbackData& data) {
+void HostCalls::on_exit(CUpti_CallbackId id, const CUpti_CallbackData& data, ThreadState& state) {
   const Api& api = apis_[id];
-  if (state.window != 0) leave(id, data, *ThreadLog::current());
+  if (state.log != nullptr) leave(id, data, state);
   if (result_of(data) != CUDA_SUCCESS) return;
   if (const auto allocated = api.memory.readers.allocated) {
     data_->allocated(allocated(data.functionParams), {.start = state.start, .stack = state.stack},
@@ -223,7 +208,8 @@ void HostCalls::on_exit(CUpti_CallbackId id, const CUpti_CallbackData& data) {
     remember_feature(Feature::kDeviceGraphLaunch);
 }
 
-void HostCalls::enter(CUpti_CallbackId id, const CUpti_CallbackData& data, ThreadLog& log) {
+void HostCalls::enter(CUpti_CallbackId id, const CUpti_CallbackData& data, ThreadState& state) {
+  ThreadLog& log = *state.log;
   const CallKind kind = apis_[id].kind;
   if (apis_[id].ends_streams) ++stream_epoch_;
   // A library with kernels announces itself this way.
@@ -232,12 +218,13 @@ void HostCalls::enter(CUpti_CallbackId id, const CUpti_CallbackData& data, Threa
   const bool deferred = kind == CallKind::kOther || is_query(kind);
   state.stack =
       deferred ? 0 : stacks_.capture(log, kind == CallKind::kLaunch ? data.symbolName : nullptr);
-  state.made_node = nullptr;
+  state.nodes.begin_call(kind == CallKind::kLaunch);
   state.start = state.clock.now();
   log.enter(state.start, static_cast<std::uint16_t>(id), state.stack);
 }
 
-void HostCalls::leave(CUpti_CallbackId id, const CUpti_CallbackData& data, ThreadLog& log) {
+void HostCalls::leave(CUpti_CallbackId id, const CUpti_CallbackData& data, ThreadState& state) {
+  ThreadLog& log = *state.log;
   log.leave();
   const Api& api = apis_[id];
   CallRecord call{.start = state.start,
@@ -247,7 +234,7 @@ void HostCalls::leave(CUpti_CallbackId id, const CUpti_CallbackData& data, Threa
                   .correlation = data.correlationId,
                   .api = static_cast<std::uint16_t>(id),
                   .result = static_cast<std::uint16_t>(result_of(data))};
-  if (data_ && call.result == 0) note_data(api, data, call, log);
+  if (data_ && call.result == 0) note_data(api, data, call, state);
   if (api.kind == CallKind::kOther) {
     if (call.end - call.start < kSlowOtherCall) return;
     call.stack = stacks_.capture(log);
@@ -257,11 +244,11 @@ void HostCalls::leave(CUpti_CallbackId id, const CUpti_CallbackData& data, Threa
     const Arguments arguments = api.read_arguments(data.functionParams);
     call.event = reinterpret_cast<std::uintptr_t>(arguments.event);
     call.bytes = arguments.bytes;
-    if (arguments.stream) note_stream(*arguments.stream, api, data, call, log);
+    if (arguments.stream) note_stream(*arguments.stream, api, data, call, state);
   }
   if (is_query(api.kind)) {
     if (!log.polling()) call.stack = stacks_.capture(log);
-    log.add_query(call, newly_finished(call));
+    log.add_query(call, newly_finished(call, state));
   } else {
     state.finished = {};
     log.add(call);
@@ -269,18 +256,19 @@ void HostCalls::leave(CUpti_CallbackId id, const CUpti_CallbackData& data, Threa
 }
 
 void HostCalls::note_data(const Api& api, const CUpti_CallbackData& data, CallRecord& call,
-                          ThreadLog& log) {
+                          ThreadState& state) {
+  ThreadLog& log = *state.log;
   CUgraphNode node = nullptr;
   if (api.memory.has_operands()) {
-    node = state.made_node;
+    node = state.nodes.made();
     call.operands = data_->issued(api.memory, data, node != nullptr, state.window, log);
   } else if (api.memory.readers.changed_node != nullptr) {
     node = api.memory.readers.changed_node(data.functionParams);
   }
-  if (std::uint64_t id = 0;
-      node != nullptr && traces_nodes_ && cupti_.get_graph_node_id(node, &id) == CUPTI_SUCCESS) {
+  if (const MaybeInt id =
+          node != nullptr && traces_nodes_ ? state.nodes.id_of(cupti_, node) : std::nullopt) {
     log.add(
-        GraphNodeRow{.node = static_cast<Int>(id),
+        GraphNodeRow{.node = *id,
                      .operands = unless_zero(call.operands),
                      .stack = unless_zero(call.stack != 0 ? call.stack : stacks_.capture(log))});
   }
@@ -288,7 +276,7 @@ void HostCalls::note_data(const Api& api, const CUpti_CallbackData& data, CallRe
 }
 
 void HostCalls::note_stream(CUstream stream, const Api& api, const CUpti_CallbackData& data,
-                            CallRecord& call, ThreadLog& log) const {
+                            CallRecord& call, ThreadState& state) const {
   const bool per_thread = stream == CU_STREAM_PER_THREAD || (stream == nullptr && api.per_thread);
   const bool is_default = per_thread || stream == nullptr || stream == CU_STREAM_LEGACY;
   const std::tuple question(stream, per_thread, call.context,
@@ -302,7 +290,7 @@ void HostCalls::note_stream(CUstream stream, const Api& api, const CUpti_Callbac
                            &call.stream) != CUPTI_SUCCESS) {
     call.stream = 0;
   } else if (per_thread && std::exchange(state.per_thread_stream, call.stream) != call.stream) {
-    log.add(
+    state.log->add(
         StreamRow{.context = call.context, .stream = call.stream, .kind = StreamKind::kPerThread});
   }
   state.asked = question;

@@ -9,6 +9,7 @@
 
 #include "injection/activity/activity.h"
 #include "injection/calls/call_arguments.h"
+#include "injection/calls/thread_state.h"
 #include "injection/data/data.h"
 #include "injection/log/thread_log.h"
 #include "injection/log/trace_clock.h"
@@ -63,14 +64,15 @@ class HostCalls {
   static void CUPTIAPI on_callback(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                                    const void* data);
   void on_call(CUpti_CallbackId id, const CUpti_CallbackData& data);
-  void on_entry(CUpti_CallbackId id, const CUpti_CallbackData& data);
-  void on_exit(CUpti_CallbackId id, const CUpti_CallbackData& data);
+  void on_entry(CUpti_CallbackId id, const CUpti_CallbackData& data, ThreadState& state);
+  void on_exit(CUpti_CallbackId id, const CUpti_CallbackData& data, ThreadState& state);
   void on_resource(CUpti_CallbackId id, const void* data);
-  void enter(CUpti_CallbackId id, const CUpti_CallbackData& data, ThreadLog& log);
-  void leave(CUpti_CallbackId id, const CUpti_CallbackData& data, ThreadLog& log);
-  void note_data(const Api& api, const CUpti_CallbackData& data, CallRecord& call, ThreadLog& log);
+  void enter(CUpti_CallbackId id, const CUpti_CallbackData& data, ThreadState& state);
+  void leave(CUpti_CallbackId id, const CUpti_CallbackData& data, ThreadState& state);
+  void note_data(const Api& api, const CUpti_CallbackData& data, CallRecord& call,
+                 ThreadState& state);
   void note_stream(CUstream stream, const Api& api, const CUpti_CallbackData& data,
-                   CallRecord& call, ThreadLog& log) const;
+                   CallRecord& call, ThreadState& state) const;
   Int write_api(std::uint16_t id, TraceWriter& writer);
 
   const Cupti& cupti_;

@@ -6,6 +6,7 @@
 
 #include "base/system.h"
 #include "injection/log/process_facts.h"
+#include "injection/log/thread_log.h"
 #include "protocol/control.h"
 
 namespace streamcheck::injection {
@@ -25,21 +26,6 @@ void note_module(const CUpti_ModuleResourceData& module) {
   if (module.pCubin != nullptr && memmem(module.pCubin, module.cubinSize, kLaunchFromDevice.data(),
                                          kLaunchFromDevice.size()) != nullptr)
     remember_feature(Feature::kDynamicParallelism);
-}
-
-void note_graph(const Cupti& cupti, bool cloned, const CUpti_GraphData& graph, ThreadLog& log) {
-  std::uint64_t node = 0;
-  std::uint64_t other = 0;
-  if (cupti.get_graph_node_id(graph.node, &node) != CUPTI_SUCCESS ||
-      cupti.get_graph_node_id(cloned ? graph.originalNode : graph.dependency, &other) !=
-          CUPTI_SUCCESS) {
-    return;
-  }
-  if (cloned) {
-    log.add(GraphCloneRow{.node = static_cast<Int>(node), .original = static_cast<Int>(other)});
-  } else {
-    log.add(GraphEdgeRow{.earlier = static_cast<Int>(other), .later = static_cast<Int>(node)});
-  }
 }
 
 // CUPTI takes this only once the driver has started.
@@ -65,12 +51,7 @@ void count_migrations(const Cupti& cupti) {
 
 }  // namespace
 
-CUgraphNode made_node(const void* data) {
-  const void* details = static_cast<const CUpti_ResourceData*>(data)->resourceDescriptor;
-  return details != nullptr ? static_cast<const CUpti_GraphData*>(details)->node : nullptr;
-}
-
-void note_resource(const Cupti& cupti, CUpti_CallbackId id, const void* data, ThreadLog* log) {
+void note_resource(const Cupti& cupti, CUpti_CallbackId id, const void* data) {
   if (id == CUPTI_CBID_RESOURCE_CU_INIT_FINISHED) return count_migrations(cupti);  // it has no data
   const auto& resource = *static_cast<const CUpti_ResourceData*>(data);
   const void* details = resource.resourceDescriptor;
@@ -80,12 +61,6 @@ void note_resource(const Cupti& cupti, CUpti_CallbackId id, const void* data, Th
       return stream_destroyed(resource.resourceHandle.stream);
     case CUPTI_CBID_RESOURCE_MODULE_LOADED:
       if (details != nullptr) note_module(*static_cast<const CUpti_ModuleResourceData*>(details));
-      return;
-    case CUPTI_CBID_RESOURCE_GRAPHNODE_DEPENDENCY_CREATED:
-    case CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED:
-      if (details != nullptr && log != nullptr)
-        note_graph(cupti, id == CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED,
-                   *static_cast<const CUpti_GraphData*>(details), *log);
       return;
     default: return;  // turned on by someone else in the process
   }

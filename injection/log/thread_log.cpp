@@ -35,8 +35,6 @@ Registry*& registry() {
   return instance;
 }
 
-thread_local ThreadLog* this_thread_log = nullptr;
-
 // The caller holds the registry's lock.
 std::unique_ptr<ThreadCaches> inherit_caches() {
   auto& left = registry()->left_caches;
@@ -49,11 +47,8 @@ std::unique_ptr<ThreadCaches> inherit_caches() {
 
 }  // namespace
 
-bool ThreadLog::in_forked_child() { return registry() == nullptr; }
-
-ThreadLog* ThreadLog::current() {
+ThreadLog* ThreadLog::make() {
   if (in_forked_child()) return nullptr;
-  if (this_thread_log != nullptr) return this_thread_log;
   // A key, not a thread_local's destructor: on the main thread that one would run before the
   // program's global destructors, which can still call CUDA.
   static const pthread_key_t key = [] {
@@ -62,14 +57,14 @@ ThreadLog* ThreadLog::current() {
     return made;
   }();
   const std::scoped_lock lock(registry()->mutex);
-  this_thread_log =
+  this_thread_ =
       registry()->logs.emplace_back(new ThreadLog(syscall(SYS_gettid), inherit_caches())).get();
-  pthread_setspecific(key, this_thread_log);
-  return this_thread_log;
+  pthread_setspecific(key, this_thread_);
+  return this_thread_;
 }
 
 void ThreadLog::retire(void* /*log*/) {
-  ThreadLog* log = std::exchange(this_thread_log, nullptr);
+  ThreadLog* log = std::exchange(this_thread_, nullptr);
   if (log == nullptr) return;
   guarded([&] {
     const std::scoped_lock lock(registry()->mutex);
@@ -112,6 +107,7 @@ Batch ThreadLog::drain(bool last) {
   batch.calls.clear();
   batch.notes.clear();
   const std::scoped_lock lock(mutex_);
+  take_staged();
   if (last) end_loop();
   std::swap(batch, batch_);
   batch.open = open_call();
@@ -140,13 +136,21 @@ std::optional<CallRecord> ThreadLog::open_call() const {
 
 void ThreadLog::reset_after_fork(bool keep_recording) {
   registry() = keep_recording ? new Registry : nullptr;
-  this_thread_log = nullptr;
+  in_forked_child_ = !keep_recording;
+  this_thread_ = nullptr;
 }
 
-void ThreadLog::add(const CallRecord& call) {
+void ThreadLog::make_room() {
   const std::scoped_lock lock(mutex_);
+  take_staged();
+  staged_count_ = staged_taken_ = 0;
   end_loop();
-  append(call);
+  may_be_polling_ = false;
+}
+
+void ThreadLog::take_staged() {
+  const std::size_t count = staged_count_.load(std::memory_order_acquire);
+  while (staged_taken_ < count) append(staged_[staged_taken_++]);
 }
 
 bool ThreadLog::add(Note note) {
@@ -161,6 +165,8 @@ bool ThreadLog::add(Note note) {
 
 void ThreadLog::add_query(const CallRecord& query, bool ends_loop) {
   const std::scoped_lock lock(mutex_);
+  take_staged();
+  may_be_polling_ = true;
   CallRecord folded = query;
   if (loop_) {
     folded.start = loop_->start;
@@ -172,6 +178,7 @@ void ThreadLog::add_query(const CallRecord& query, bool ends_loop) {
 }
 
 bool ThreadLog::polling() {
+  if (!may_be_polling_) return false;
   const std::scoped_lock lock(mutex_);
   return loop_.has_value();
 }
@@ -191,11 +198,7 @@ bool ThreadLog::afford(std::size_t bytes) {
 }
 
 void ThreadLog::append(const CallRecord& call) {
-  if (!afford(sizeof call)) return;
-  batch_.calls.push_back(call);
-  // The next record's memory is in the writer's cache, and fetching it would stall the next call.
-  if (batch_.calls.size() + 1 < batch_.calls.capacity())
-    __builtin_prefetch(&batch_.calls.back() + 2, /*rw=*/1);
+  if (afford(sizeof call)) batch_.calls.push_back(call);
 }
 
 void ThreadLog::end_loop() {

@@ -1,13 +1,15 @@
 #pragma once
 
 // What the program's threads hand to the writer. Each thread appends to a log of its own, whose
-// lock only the writer ever contends for, and only for a swap. All logs share one memory budget;
+// lock only the writer ever contends for, and only for a swap. Most calls are added without it.
+// All logs share one memory budget;
 // beyond it, records are counted and dropped, and the program is never made to wait.
 //
 // Lock order: the registry, then a log. Neither is held during a call into CUPTI or SQLite.
 
 #include <pthread.h>
 
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -100,8 +102,8 @@ class ThreadLog {
  public:
   // The calling thread's, made at first use and freed by the writer. Null in a forked child of a
   // recorded process, which records nothing.
-  static ThreadLog* current();
-  static bool in_forked_child();
+  static ThreadLog* current() { return this_thread_ != nullptr ? this_thread_ : make(); }
+  static bool in_forked_child() { return in_forked_child_; }
   // Empties all logs. With `last`, polling loops that are still going are handed over too.
   static std::vector<Batch> drain_all(bool last);
   // The threads that have made a CUDA call and are still there.
@@ -109,7 +111,13 @@ class ThreadLog {
   // For the child of a fork, where other threads may have held the locks: starts afresh.
   static void reset_after_fork(bool keep_recording);
 
-  void add(const CallRecord& call);
+  void add(const CallRecord& call) {
+    if (may_be_polling_ || staged_count_.load(std::memory_order_relaxed) == staged_.size())
+      make_room();
+    const std::size_t count = staged_count_.load(std::memory_order_relaxed);
+    staged_[count] = call;
+    staged_count_.store(count + 1, std::memory_order_release);
+  }
   // False if there was no room for it.
   bool add(Note note);
   // Folds a query into the thread's polling loop, which any other call ends too.
@@ -132,12 +140,19 @@ class ThreadLog {
 
   ThreadLog(Int thread, std::unique_ptr<ThreadCaches> caches)
       : thread_(thread), batch_{.thread = thread}, caches_(std::move(caches)) {}
+  static ThreadLog* make();
   static void retire(void* log);
+  void make_room();
+  // The caller of these holds the lock.
+  void take_staged();
   bool afford(std::size_t bytes);
   void append(const CallRecord& call);
   void end_loop();
   std::optional<CallRecord> open_call() const;
   Batch drain(bool last);
+
+  static inline constinit thread_local ThreadLog* this_thread_ = nullptr;
+  static inline constinit bool in_forked_child_ = false;
 
   const Int thread_;
   std::mutex mutex_;
@@ -152,6 +167,11 @@ class ThreadLog {
   std::atomic<Ns> open_since_{0};
   std::atomic<std::uint64_t> open_call_{0};
   std::unique_ptr<ThreadCaches> caches_;
+  bool may_be_polling_ = false;  // the log's own thread's alone
+  // The latest calls. Its own thread writes past the count, and resets it only under the lock.
+  std::atomic<std::size_t> staged_count_{0};
+  std::size_t staged_taken_ = 0;
+  std::array<CallRecord, 64> staged_;
 };
 
 }  // namespace streamcheck::injection

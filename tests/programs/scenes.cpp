@@ -14,6 +14,7 @@
 #include <atomic>
 #include <chrono>
 #include <csignal>
+#include <filesystem>
 #include <functional>
 #include <map>
 #include <string>
@@ -108,11 +109,15 @@ void storm(long launches) {
   asm volatile("");  // no tail call
 }
 
-void twin_stacks(long /*number*/) {
+void twin_stacks(long with_threads) {
   const Gpu gpu;
   for (int i = 0; i < kKernels; ++i) {
-    launch_at_depth(gpu, gpu.spin, 4);                  // <- first-caller
-    if (i % 3 == 0) launch_at_depth(gpu, gpu.spin, 4);  // <- second-caller
+    const auto step = [&] {
+      gpu.use();
+      launch_at_depth(gpu, gpu.spin, 4);                  // <- first-caller
+      if (i % 3 == 0) launch_at_depth(gpu, gpu.spin, 4);  // <- second-caller
+    };
+    with_threads != 0 ? std::thread(step).join() : step();
   }
   check(cuCtxSynchronize());
 }
@@ -207,6 +212,29 @@ void serve(long microseconds) {
   say(busywork.finish() ? "sound" : "corrupted");
 }
 
+// Does what the names of files tell it to, and removes each when that is done.
+void obey(long /*number*/) {
+  const Gpu gpu;
+  const auto on = [](const char* order, const std::function<void()>& action) {
+    if (!std::filesystem::exists(order)) return;
+    action();
+    std::filesystem::remove(order);
+  };
+  serve_until_eof([&] {
+    on("work", [&] { work(gpu); });
+    on("wait", [&] {
+      LAUNCH(gpu.endure, nullptr, kLongKernel);
+      check(cuCtxSynchronize());
+    });
+    on("allocate", [] {
+      CUdeviceptr device = 0;
+      check(cuMemAlloc(&device, 1234));
+    });
+    std::this_thread::sleep_for(1ms);
+  });
+  say("sound");
+}
+
 // Three parts of 100 kernels each, the second of them marked in both ways.
 void three_parts(long pause_ms) {
   const Gpu gpu;
@@ -264,6 +292,7 @@ const std::map<std::string, std::function<void(long)>>& scenes() {
       {"four-streams", four_streams},
       {"storm", storm},
       {"serve", serve},
+      {"obey", obey},
       {"mixed-storm", mixed_storm},
       {"own-tool", own_tool},
       {"fork-naming", fork_naming},

@@ -158,6 +158,36 @@ def test_work_that_outlasts_a_window_is_said_to_be_missing(stand_in):
     assert "still running two seconds after the window closed" in said
 
 
+def order(what):
+    Path(what).touch()
+    deadline = time.monotonic() + DEADLINE
+    while Path(what).exists():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def order_in_a_window(pid, what, duration):
+    with start(STREAMCHECK, "attach", pid, "-d", duration, "-f", "-o", "trace.sqlite") as attaching:
+        assert "recording" in attaching.stderr.readline()
+        order(what)
+        attaching.send_signal(signal.SIGINT)
+        assert attaching.wait(DEADLINE) == 0
+
+
+@pytest.mark.parametrize("between", [[], ["allocate"]])
+def test_a_call_that_ends_unseen_between_windows_leaves_no_mark(cuda, between):
+    with serving(*ARMED, scene="obey") as pid:
+        order_in_a_window(pid, "wait", "1s")
+        assert count("open_calls") == 1
+        for what in between:
+            order(what)
+        attach(pid)
+        assert count("open_calls") == 0
+        assert query("SELECT bytes FROM allocations") == [(1234,)] * len(between)
+        order_in_a_window(pid, "work", "50s")
+        assert query("SELECT count(*) FROM host_calls WHERE kind = 'launch'") == [(100,)]
+
+
 def test_kernels_that_lack_their_calls_are_reported(stand_in):
     with serving("env", "STAND_IN_DEAF=1", *ARMED) as pid:
         assert "kernels have no launch call" in attach(pid).stderr

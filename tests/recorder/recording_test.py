@@ -57,8 +57,10 @@ def test_no_launch_of_four_threads_is_lost(cuda):
         (launches // 4,)] * 4
 
 
-def test_a_remembered_stack_never_stands_in_for_another(cuda):
-    record(SCENES, "twin-stacks")
+@pytest.mark.sanitized
+@pytest.mark.parametrize("threads", [0, 1], ids=["one thread", "a thread for each step"])
+def test_a_remembered_stack_never_stands_in_for_another(cuda, threads):
+    record(SCENES, "twin-stacks", threads)
     launches = dict(query(
         "SELECT line, count(*) FROM host_calls JOIN frames USING (stack)"
         " JOIN symbols USING (module, address)"

@@ -4,6 +4,7 @@
 #include <array>
 #include <atomic>
 #include <chrono>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <utility>
@@ -109,6 +110,8 @@ Traced::Traced(CUpti_CallbackId id, const void* parameters, const char* kernel) 
   static const bool kDeaf = std::getenv("STAND_IN_DEAF") != nullptr;
   static std::atomic<int> launches{0};
   silent_ = kDeaf && kernel != nullptr && ++launches % 2 == 0;
+  static const bool kTells = std::getenv("STAND_IN_TELLS") != nullptr;
+  if (kTells && kernel != nullptr && enabled.at(id_)) std::printf("told of %s\n", kernel);
   if (!silent_) call_back(id_, data_);
 }
 

@@ -1,0 +1,46 @@
+#pragma once
+
+// CUPTI's callbacks about the nodes of graphs, as one thread of the program gets them.
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "injection/log/thread_log.h"
+#include "injection/support/cupti_library.h"
+
+namespace streamcheck::injection {
+
+// Those that tell how a graph's nodes hang together.
+inline constexpr std::array kLinkCallbacks{CUPTI_CBID_RESOURCE_GRAPHNODE_DEPENDENCY_CREATED,
+                                           CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED};
+
+// Asking CUPTI for a node's id takes a tenth as long as capturing the node, and a link is mostly
+// between the last two that were made. So this remembers theirs.
+class GraphNodes {
+ public:
+  // With the data of GRAPHNODE_CREATED.
+  void note_made(const void* data);
+  // With that of one of kLinkCallbacks.
+  void note_link(const Cupti& cupti, CUpti_CallbackId id, const void* data, ThreadLog& log);
+  // After any call but a launch, a handle may have been freed and used again.
+  void begin_call(bool is_launch) {
+    made_ = nullptr;
+    if (!is_launch) recent_ = {};
+  }
+
+  // By the current call; null if none.
+  CUgraphNode made() const { return made_; }
+  std::optional<Int> id_of(const Cupti& cupti, CUgraphNode node);
+
+ private:
+  struct Known {
+    CUgraphNode node = nullptr;
+    std::optional<Int> id{};
+  };
+
+  CUgraphNode made_ = nullptr;
+  std::array<Known, 2> recent_{};  // the newest first
+};
+
+}  // namespace streamcheck::injection
