@@ -7,10 +7,10 @@ if(NOT TARGET cupti_headers)
 endif()
 
 streamcheck_cuda_program(workloads ${folder} tests)
-streamcheck_ship(${folder} tests accuracy.py common.py recording.py torch_step.py)
+streamcheck_ship(${folder} tests accuracy.py common.py recording.py torch_step.py turn_taking.py)
 
 add_library(floor MODULE floor.cpp)
-target_link_libraries(floor PRIVATE cupti_headers streamcheck_protocol)
+target_link_libraries(floor PRIVATE cupti_headers streamcheck_protocol streamcheck_trace)
 target_link_options(floor PRIVATE LINKER:--gc-sections LINKER:-z,defs)
 set_target_properties(floor PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/${folder}")
 install(TARGETS floor LIBRARY DESTINATION ${folder} COMPONENT tests)

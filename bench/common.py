@@ -15,8 +15,8 @@ STREAMCHECK = ROOT / "bin/streamcheck"
 LIBEXEC = ROOT / "libexec/streamcheck"
 
 
-def output_of(command: Command) -> str:
-    done = subprocess.run(command, capture_output=True, text=True)
+def output_of(command: Command, stdin: str = "") -> str:
+    done = subprocess.run(command, input=stdin, capture_output=True, text=True)
     if done.returncode != 0:
         sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stdout}{done.stderr}")
     return done.stdout

@@ -1,5 +1,10 @@
 // The least that any CUPTI tracer costs: it turns on the records of kernels, copies and memsets,
 // and throws them away. Its buffers are ready ahead, and are cleared off the program's threads.
+// That is FLOOR="kernels copies". Other words there show what more of CUPTI costs:
+//   peers       records of copies between GPUs
+//   graphs      one record for a graph's launch, in place of its nodes'
+//   subscriber  a subscriber, with no callback on
+//   callbacks   its callbacks of the recorder's calls and of graph nodes, which do nothing
 
 #include <cupti.h>
 #include <dlfcn.h>
@@ -8,9 +13,13 @@
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
+#include <string_view>
+#include <utility>
 #include <vector>
 
+#include "base/system.h"
 #include "protocol/cupti_search.h"
+#include "trace/cuda/cuda_api.h"
 
 namespace {
 
@@ -43,23 +52,62 @@ void CUPTIAPI on_complete(CUcontext /*context*/, std::uint32_t /*stream*/, std::
   add_cleared(buffer, valid_size);
 }
 
+void CUPTIAPI ignore(void* /*own*/, CUpti_CallbackDomain /*domain*/, CUpti_CallbackId /*id*/,
+                     const void* /*data*/) {}
+
+bool wants(std::string_view part) {
+  return streamcheck::environment_variable("FLOOR").find(part) != std::string_view::npos;
+}
+
+void must(CUptiResult result) {
+  if (result != CUPTI_SUCCESS) std::abort();
+}
+
+#define CUPTI(name) reinterpret_cast<decltype(&(name))>(dlsym(cupti, #name))
+
+void subscribe(void* cupti) {
+  CUpti_SubscriberHandle subscriber = nullptr;
+  must(CUPTI(cuptiSubscribe)(&subscriber, ignore, nullptr));
+  if (!wants("callbacks")) return;
+  for (const CUpti_CallbackId id :
+       {CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, CUPTI_CBID_RESOURCE_GRAPHNODE_DEPENDENCY_CREATED,
+        CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED})
+    must(CUPTI(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, id));
+  for (CUpti_CallbackId id = 1; id < CUPTI_DRIVER_TRACE_CBID_SIZE; ++id) {
+    const char* name = nullptr;
+    if (CUPTI(cuptiGetCallbackName)(CUPTI_CB_DOMAIN_DRIVER_API, id, &name) == CUPTI_SUCCESS &&
+        name != nullptr && streamcheck::classify_api(name))
+      must(CUPTI(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id));
+  }
+}
+
+void start_records(void* cupti) {
+  for (int i = 0; i < kBuffersAhead; ++i) add_cleared(std::malloc(kBufferBytes), kBufferBytes);
+  std::uint8_t yes = 1;
+  std::size_t size = sizeof yes;
+  must(CUPTI(cuptiActivitySetAttribute)(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, &size,
+                                        &yes));
+  must(CUPTI(cuptiActivityRegisterCallbacks)(on_request, on_complete));
+  for (const auto& [part, kind] : {std::pair("kernels", CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL),
+                                   std::pair("copies", CUPTI_ACTIVITY_KIND_MEMCPY),
+                                   std::pair("copies", CUPTI_ACTIVITY_KIND_MEMSET),
+                                   std::pair("peers", CUPTI_ACTIVITY_KIND_MEMCPY2),
+                                   std::pair("graphs", CUPTI_ACTIVITY_KIND_GRAPH_TRACE)}) {
+    if (wants(part)) must(CUPTI(cuptiActivityEnable)(kind));
+  }
+}
+
+#undef CUPTI
+
 }  // namespace
 
 // NOLINTNEXTLINE(readability-identifier-naming): the driver chooses the name
 extern "C" [[gnu::visibility("default")]] int InitializeInjection() {
-  for (int i = 0; i < kBuffersAhead; ++i) add_cleared(std::malloc(kBufferBytes), kBufferBytes);
   void* cupti = streamcheck::open_cupti().handle;
-#define CUPTI(name) reinterpret_cast<decltype(&(name))>(dlsym(cupti, #name))
-  std::uint8_t yes = 1;
-  std::size_t size = sizeof yes;
-  CUPTI(cuptiActivitySetAttribute)(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, &size, &yes);
-  if (CUPTI(cuptiActivityRegisterCallbacks)(on_request, on_complete) != CUPTI_SUCCESS) std::abort();
-  for (const CUpti_ActivityKind kind : {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
-                                        CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMSET}) {
-    if (CUPTI(cuptiActivityEnable)(kind) != CUPTI_SUCCESS) std::abort();
-  }
-#undef CUPTI
+  if (wants("subscriber")) subscribe(cupti);
+  if (wants("copies")) start_records(cupti);
   // The driver says nothing of a library that it cannot load.
   std::puts("the floor is on");
+  std::fflush(stdout);
   return 1;
 }

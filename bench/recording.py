@@ -1,6 +1,7 @@
 """Prints what recording costs, beside no tracer, CUPTI's floor and Nsight Systems. Needs a GPU."""
 
 import argparse
+import itertools
 import json
 import sqlite3
 import statistics
@@ -8,145 +9,148 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, closing
+from contextlib import closing
 from pathlib import Path
-from typing import Callable
 
 from common import (LIBEXEC, STREAMCHECK, Command, figure, output_of, print_header, print_row,
                     recorded)
+from turn_taking import Pool, Process, Timing, Way
 
 BENCH = LIBEXEC / "bench"
-WORKLOADS: dict[str, Command] = {
-    "storm": [BENCH / "workloads", "storm", "100000"],
-    "storm4": [BENCH / "workloads", "storm4", "100000"],
-    "graph": [BENCH / "workloads", "graph", "1000"],
-    "large-graph": [BENCH / "workloads", "large-graph", "40"],
-    "captures": [BENCH / "workloads", "captures", "200"],
-    "syncs": [BENCH / "workloads", "syncs", "20000"],
-    "copies": [BENCH / "workloads", "copies", "50000"],
-    "streams": [BENCH / "workloads", "streams", "5000"],
-    "threads": [BENCH / "workloads", "threads", "2000"],
-    "torch": [sys.executable, BENCH / "torch_step.py"],
-    "deep-torch": [sys.executable, BENCH / "torch_step.py", "--deep"],
-    "matrix": [BENCH / "workloads", "matrix", "100"],
-}
+NATIVE: Command = [BENCH / "workloads"]
+# A program, what warms it up, and its workloads with the count for one turn.
+PROGRAMS: list[tuple[Command, str, dict[str, int]]] = [
+    (NATIVE, "storm 1000",
+     {"storm": 30_000, "storm4": 60_000, "pointers": 30_000, "syncs": 10_000, "copies": 50_000,
+      "streams": 4000, "matrix": 20, "captures": 100, "graph": 600, "threads": 300,
+      "large-graph": 25}),
+    ([sys.executable, BENCH / "torch_step.py"], "torch 10", {"torch": 20, "deep-torch": 20}),
+]
+WORKLOADS = [name for _, _, counts in PROGRAMS for name in counts]
+
+# Each rung adds one thing to the one before.
+LADDER = ["floor", "+ peer copies", "+ callbacks", "+ calls and stacks", "+ addresses",
+          "streamcheck"]
+WHOLE = ["floor, whole", "streamcheck, whole"]
+ASLEEP = ["a subscriber", "armed", "records of copies", "after a window"]
+GRAPHS = ["captures", "graph", "large-graph"]
+SLEEPERS = ["storm", "copies", "captures", "torch"]
+
+Results = dict[str, dict[str, Timing]]
 
 
-def modes(folder: Path, nsys: str) -> dict[str, Callable[[Command], Command]]:
+def all_ways(folder: Path, nsys: str) -> dict[str, Way]:
+    numbers = itertools.count()
+
+    def floor(parts: str) -> Way:
+        return Way(lambda command: ["env", f"CUDA_INJECTION64_PATH={BENCH}/libfloor.so",
+                                    f"FLOOR={parts}", *command], proof="the floor is on")
+
+    def recorder(*settings: str) -> Way:
+        return Way(lambda command: ["env", *(f"STREAMCHECK_{setting}" for setting in settings),
+                                    *recorded(command, folder / f"{next(numbers)}.sqlite")])
+
+    def armed(command: Command) -> Command:
+        return [STREAMCHECK, "run", "--armed", *command]
+
+    def record_a_window(process: Process, work: str) -> None:
+        with subprocess.Popen([STREAMCHECK, "attach", str(process.child.pid), "-d", "300ms", "-o",
+                               folder / f"{next(numbers)}.sqlite"],
+                              stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as attach:
+            assert attach.stderr
+            attach.stderr.readline()  # that it is recording
+            process.turn(work)
+            said = attach.communicate()[1]
+        if attach.returncode != 0:
+            sys.exit(said.decode())
+
     return {
-        "untraced": lambda command: command,
-        "floor": lambda command: ["env", f"CUDA_INJECTION64_PATH={BENCH}/libfloor.so", *command],
-        "streamcheck": lambda command: recorded(command, folder / "trace.sqlite"),
-        "nsys": lambda command: [
+        "untraced": Way(lambda command: command),
+        "nsys": Way(lambda command: [
             nsys, "profile", "-t", "cuda,nvtx", "-s", "none", "--cpuctxsw=none",
-            "--cuda-graph-trace=node", "-f", "true", "-o", folder / "nsys", *command],
+            "--cuda-graph-trace=node", "-o", folder / f"nsys{next(numbers)}", *command]),
+        "floor": floor("kernels copies"),
+        "+ peer copies": floor("kernels copies peers"),
+        "+ callbacks": floor("kernels copies peers subscriber callbacks"),
+        "+ calls and stacks": recorder("ADDRESSES=0", "SAMPLES=0"),
+        "+ addresses": recorder("SAMPLES=0"),
+        "streamcheck": recorder(),
+        "floor, whole": floor("kernels copies graphs"),
+        "streamcheck, whole": recorder("GRAPHS=whole"),
+        "a subscriber": floor("subscriber"),
+        "armed": Way(armed),
+        "records of copies": floor("copies"),
+        "after a window": Way(armed, prepare=record_a_window),
     }
 
 
-def compare(names: list[str], folder: Path, nsys: str, runs: int) -> None:
-    ways = modes(folder, nsys)
-    peers = [name for name in ways if name != "streamcheck"]
-    print_header(["Workload", *(f"{name}, ms" for name in ways), *(f"/ {name}" for name in peers)])
-    for name in names:
-        times: dict[str, list[float]] = {mode: [] for mode in ways}
-        for _ in range(runs):
-            for mode, wrap in ways.items():
-                times[mode].append(figure("work took", output_of(wrap(WORKLOADS[name]))))
-        medians = {mode: statistics.median(values) for mode, values in times.items()}
-        print_row([name, *(f"{value:.1f}" for value in medians.values()),
-                   *(f"{medians['streamcheck'] / medians[peer]:.3f}" for peer in peers)])
+def ways_for(workload: str) -> list[str]:
+    return ["untraced", "nsys", *LADDER, *(WHOLE if workload in GRAPHS else []),
+            *(ASLEEP if workload in SLEEPERS else [])]
 
 
-def sleeping(folder: Path, runs: int) -> None:
-    ways: dict[str, Command] = {
-        "untraced": WORKLOADS["storm"],
-        "armed": [STREAMCHECK, "run", "--armed", *WORKLOADS["storm"]],
-        "after a window": recorded([BENCH / "workloads", "late-storm", "100000"],
-                                   folder / "trace.sqlite", "-c", "cudaProfilerApi")}
-    times: dict[str, list[float]] = {mode: [] for mode in ways}
-    for _ in range(runs):
-        for mode, command in ways.items():
-            times[mode].append(figure("work took", output_of(command)))
-    print_header(["Storm", "ms", "/ untraced"])
-    for mode, values in times.items():
-        median = statistics.median(values)
-        print_row([mode, f"{median:.1f}", f"{median / statistics.median(times['untraced']):.3f}"])
+def check_recordings(folder: Path) -> None:
+    """A recorder that drops records would look cheap."""
+    for trace in folder.glob("*.sqlite"):
+        with closing(sqlite3.connect(trace)) as db:
+            losses = db.execute("SELECT what, sum(count) FROM losses GROUP BY what").fetchall()
+            if losses or not db.execute("SELECT 1 FROM gpu_work LIMIT 1").fetchone():
+                sys.exit(f"a recording is not whole: {losses or 'it has no work'}")
 
 
-def whole_graphs(folder: Path, runs: int) -> None:
-    print_header(["Workload", "untraced, ms", "nodes / untraced", "whole / untraced"])
-    for name in "graph", "large-graph", "captures":
-        ways = [WORKLOADS[name], *(recorded(WORKLOADS[name], folder / "trace.sqlite",
-                                            f"--graphs={how}") for how in ("nodes", "whole"))]
-        times = [[figure("work took", output_of(way)) for way in ways] for _ in range(runs)]
-        untraced, *traced = (statistics.median(column) for column in zip(*times))
-        print_row([name, f"{untraced:.1f}", *(f"{time / untraced:.3f}" for time in traced)])
+def print_over_untraced(results: Results, ways: list[str]) -> None:
+    rows = {name: timings for name, timings in results.items() if set(ways) <= set(timings)}
+    if rows:
+        print_header(["Workload", *ways])
+    for name, timings in rows.items():
+        print_row([name, *(f"{timings[way].median / timings['untraced'].median:.2f}"
+                           for way in ways)])
 
 
-def steps_in_turns(commands: list[Command], rounds: int) -> list[float]:
-    """The best time of each. They stay alive, so that a slow minute does not hit one alone."""
-    with ExitStack() as stack:
-        processes = [stack.enter_context(subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1))
-            for command in commands]
-
-        def turn(process: "subprocess.Popen[str]") -> float:
-            assert process.stdin and process.stdout
-            process.stdin.write("\n")
-            return figure("work took", process.stdout.readline())
-
-        times = [[turn(process) for process in processes] for _ in range(rounds)]
-    return [min(column) for column in zip(*times)]
-
-
-def additions(parts: list[str], folder: Path, runs: int) -> None:
-    """What addresses and samples add. Runs without each, and with both, take turns."""
-    ways = [[f"STREAMCHECK_{part.upper()}=0"] for part in parts] + [[]]
-
-    def commands(command: Command) -> list[Command]:
-        return [["env", *way, *recorded(command, folder / f"{i}.sqlite")]
-                for i, way in enumerate(ways * runs)]
-
-    def print_medians(name: str, alternating: list[float]) -> None:
-        *without, whole = (statistics.median(alternating[i::len(ways)]) for i in range(len(ways)))
-        for part, time_without in zip(parts, without):
-            print_row([name, part, f"{time_without:.3f}", f"{whole:.3f}",
-                       f"{whole - time_without:.3f}", f"{whole / time_without:.3f}"])
-
-    print_header(["Workload", "Part", "without it", "with it", "added", "ratio"])
-    launches = 200_000
-    print_medians("A launch with three pointers, us", [
-        figure("work took", output_of(command)) * 1e3 / launches
-        for command in commands([BENCH / "workloads", "pointers", str(launches)])])
-    print_medians("A launch-bound PyTorch step, ms",
-                  steps_in_turns(commands([*WORKLOADS["torch"], "--turns"]), rounds=5))
+def compare(names: list[str], folder: Path, options: argparse.Namespace) -> None:
+    ways = all_ways(folder, options.nsys)
+    peers = "untraced", "floor", "nsys"
+    print_header(["Workload", "untraced, ms", "streamcheck, ms", *(f"/ {way}" for way in peers),
+                  "Spread"])
+    results: Results = {}
+    for program, warm_up, counts in PROGRAMS:
+        chosen = [name for name in counts if name in names]
+        with closing(Pool(program, warm_up, options.copies, options.rounds)) as pool:
+            pool.start({way: ways[way] for name in chosen for way in ways_for(name)})
+            for name in chosen:
+                timings = results[name] = pool.time(f"{name} {counts[name]}", ways_for(name))
+                own = timings["streamcheck"].median
+                print_row([name, f"{timings['untraced'].median:.1f}", f"{own:.1f}",
+                           *(f"{own / timings[way].median:.2f}" for way in peers),
+                           f"{max(timings[way].spread for way in (*peers, 'streamcheck')):.0%}"])
+    for table in [*LADDER, "nsys"], WHOLE, ASLEEP:
+        print_over_untraced(results, table)
+    check_recordings(folder)
 
 
 def estimates(folder: Path, runs: int) -> None:
     """How well a report takes the recorder's cost out again, for each kind of call."""
     print_header(["Calls", "untraced, ms", "recorded, ms", "report's estimate, ms", "/ untraced"])
     trace = folder / "trace.sqlite"
-    for name, count in (("storm", 20_000), ("copies", 20_000), ("syncs", 10_000), ("graph", 200),
-                        ("captures", 50)):
-        command: Command = [BENCH / "workloads", name, str(count)]
+    for work in "storm 20000", "copies 20000", "syncs 10000", "graph 200", "captures 50":
         rows = []
         for _ in range(runs):
-            untraced = figure("work took", output_of(command))
-            output_of(recorded(command, trace))
+            untraced = figure("work took", output_of(NATIVE, work))
+            output_of(recorded(NATIVE, trace), work)
             report = json.loads(output_of([STREAMCHECK, "report", "--why-serialized",
                                            "--format=json", "--range=work", trace]))
             rows.append((untraced, report["window_ns"] / 1e6,
                          (report["replay_ns"] - report["recorder_cost_ns"]) / 1e6))
         medians = [statistics.median(column) for column in zip(*rows)]
-        print_row([name, *(f"{value:.1f}" for value in medians), f"{medians[2] / medians[0]:.2f}"])
+        print_row([work, *(f"{value:.1f}" for value in medians), f"{medians[2] / medians[0]:.2f}"])
 
 
 def long_runs(folder: Path) -> None:
     print_header(["Launches", "Recorded", "Added memory, MB", "Bytes a launch", "`run` ends after"])
     trace = folder / "long.sqlite"
-    untraced = figure("peak", output_of(WORKLOADS["storm"]))
+    untraced = figure("peak", output_of(NATIVE, "storm 100000"))
     for launches in 2_000_000, 10_000_000:
-        output = output_of(recorded([BENCH / "workloads", "storm", str(launches)], trace))
+        output = output_of(recorded(NATIVE, trace), f"storm {launches}")
         delay = time.time() - figure("ended at", output)
         with closing(sqlite3.connect(trace)) as db:
             # Less the two that load the kernels.
@@ -157,26 +161,21 @@ def long_runs(folder: Path) -> None:
 
 
 def main() -> None:
+    known = [*WORKLOADS, "estimates", "long"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*",
-                        help=f"of {', '.join(WORKLOADS)}, sleeping, whole-graphs, addresses, "
-                             "samples, estimates, long")
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(known)}; by default, all")
     parser.add_argument("--nsys", default="nsys")
-    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--copies", type=int, default=5, help="processes for each way of running")
+    parser.add_argument("--rounds", type=int, default=3, help="turns that each of them takes")
     options = parser.parse_args()
-    parts = options.parts or [*WORKLOADS, "sleeping", "whole-graphs", "addresses", "samples",
-                              "estimates", "long"]
+    parts = options.parts or known
+    if unknown := set(parts) - set(known):
+        parser.error(f"there is no part {', '.join(unknown)}")
     with tempfile.TemporaryDirectory() as folder:
-        if workloads := [part for part in parts if part in WORKLOADS]:
-            compare(workloads, Path(folder), options.nsys, options.runs)
-        if "sleeping" in parts:
-            sleeping(Path(folder), options.runs)
-        if "whole-graphs" in parts:
-            whole_graphs(Path(folder), options.runs)
-        if added := [part for part in ("addresses", "samples") if part in parts]:
-            additions(added, Path(folder), options.runs)
+        if set(parts) & set(WORKLOADS):
+            compare(parts, Path(folder), options)
         if "estimates" in parts:
-            estimates(Path(folder), options.runs)
+            estimates(Path(folder), options.rounds)
         if "long" in parts:
             long_runs(Path(folder))
 

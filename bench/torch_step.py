@@ -1,17 +1,14 @@
-"""A launch-bound PyTorch training step: many small layers. Prints the median step's time.
+"""A launch-bound PyTorch training step: many small layers.
 
-With --deep its forward pass runs under a hundred Python frames, as in a training framework.
-With --turns it does so for each line on stdin, so that several copies can take turns.
+Each line on stdin, `NAME COUNT`, runs that many steps. With the name `deep-torch` the forward pass
+runs under a hundred Python frames, as in a training framework.
 """
 
-import statistics
 import sys
 import time
 from typing import Callable
 
 import torch
-
-WARM_UP, STEPS = 10, 80
 
 
 def nested(depth: int, body: Callable[[], torch.Tensor]) -> torch.Tensor:
@@ -23,18 +20,16 @@ def main() -> None:
     model = torch.nn.Sequential(*layers).cuda()
     parameters = list(model.parameters())
     inputs = torch.randn(32, 64, device="cuda")
-    for _ in sys.stdin if "--turns" in sys.argv else [""]:
-        times = []
-        for _ in range(WARM_UP + STEPS):
-            start = time.perf_counter()
-            outputs = nested(100 if "--deep" in sys.argv else 0, lambda: model(inputs))
+    for name, steps in map(str.split, sys.stdin):
+        start = time.perf_counter()
+        for _ in range(int(steps)):
+            outputs = nested(100 if name == "deep-torch" else 0, lambda: model(inputs))
             gradients = torch.autograd.grad(outputs.square().mean(), parameters)
             with torch.no_grad():
                 for parameter, gradient in zip(parameters, gradients):
                     parameter.sub_(gradient, alpha=1e-3)
             torch.cuda.synchronize()
-            times.append(time.perf_counter() - start)
-        print(f"work took {statistics.median(times[WARM_UP:]) * 1e3:.3f} ms", flush=True)
+        print(f"work took {(time.perf_counter() - start) * 1e3:.3f} ms", flush=True)
 
 
 if __name__ == "__main__":

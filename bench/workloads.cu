@@ -1,6 +1,5 @@
 // The recording benchmark's native workloads. Each line on stdin, `NAME COUNT`, runs one.
 
-#include <cuda_profiler_api.h>
 #include <sys/resource.h>
 
 #include <iostream>
@@ -126,24 +125,11 @@ void matrix_loop(long products) {
   for (long i = 0; i < products; ++i) product();
 }
 
-// A capture window with a few launches in it, and time for it to close.
-void window(long launches) {
-  CHECK(cudaProfilerStart());
-  {
-    const TimedWork work;
-    for (long i = 0; i < launches; ++i) empty<<<1, 1>>>();
-  }
-  CHECK(cudaProfilerStop());
-  compute_on_host(200'000);
-}
-
 bool run(const std::string& name, long count) {
   if (name == "storm") {
     storm(1, count);
   } else if (name == "storm4") {
     storm(4, count);
-  } else if (name == "window") {
-    window(count);
   } else if (name == "pointers") {
     pointer_storm(count);
   } else if (name == "graph") {
