@@ -31,7 +31,7 @@ Recorder::Recorder(bool unprepared, std::function<void(bool)> on_profiler_call)
     cupti_ = load_cupti();
     if (!unprepared) {
       host_calls_.emplace(
-          cupti_,
+          cupti_, /*traces_nodes=*/!records_graphs_whole(),
           [this] {
             if (flushing_) flush_thread_->run_now(kFlushDeadline);
           },

@@ -51,9 +51,10 @@ MaybeInt unless_zero(std::uint64_t value) {
 
 }  // namespace
 
-HostCalls::HostCalls(const Cupti& cupti, std::function<void()> flush,
+HostCalls::HostCalls(const Cupti& cupti, bool traces_nodes, std::function<void()> flush,
                      std::function<void(bool)> on_profiler_call)
     : cupti_(cupti),
+      traces_nodes_(traces_nodes),
       flush_(std::move(flush)),
       on_profiler_call_(std::move(on_profiler_call)),
       apis_(kMaxCallbackId),

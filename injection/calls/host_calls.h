@@ -7,7 +7,6 @@
 #include <string>
 #include <vector>
 
-#include "injection/activity/activity.h"
 #include "injection/calls/call_arguments.h"
 #include "injection/calls/thread_state.h"
 #include "injection/data/data.h"
@@ -23,9 +22,10 @@ namespace streamcheck::injection {
 // driver programs alike. Callbacks run on the program's threads.
 class HostCalls {
  public:
+  // Without `traces_nodes`, nothing is logged about the inside of a graph.
   // `flush` is called before a context is destroyed, which would take its records with it.
   // `on_profiler_call`, if any, is told of cudaProfilerStart and Stop, also between windows.
-  HostCalls(const Cupti& cupti, std::function<void()> flush,
+  HostCalls(const Cupti& cupti, bool traces_nodes, std::function<void()> flush,
             std::function<void(bool on)> on_profiler_call);
 
   // Becomes CUPTI's one subscriber, or throws. The object must then never be destroyed.
@@ -76,12 +76,12 @@ class HostCalls {
   Int write_api(std::uint16_t id, TraceWriter& writer);
 
   const Cupti& cupti_;
+  const bool traces_nodes_;
   std::function<void()> flush_;
   std::function<void(bool)> on_profiler_call_;
   CUpti_SubscriberHandle subscriber_ = nullptr;
   std::atomic<std::uint32_t> window_{0};  // 0 between windows
   std::uint32_t windows_ = 0;
-  const bool traces_nodes_ = !records_graphs_whole();
   std::vector<Api> apis_;  // by callback id; constant once subscribed
   std::vector<bool> api_written_;
   Stacks stacks_;
