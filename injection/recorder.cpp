@@ -80,6 +80,7 @@ void Recorder::start() {
         SettingRow{.name = kCaptureStart, .value = unprepared_ ? kAttached : "late"});
   if (records_graphs_whole())
     ThreadLog::current()->add(SettingRow{.name = kGraphsSetting, .value = "whole"});
+  if (host_calls_) host_calls_->hear_all_calls();
   lend_buffers(cupti_);
   // So that this window's records go into new buffers, which can be read while CUPTI holds them.
   if (last_buffer_lent() > 0) {
@@ -93,7 +94,7 @@ void Recorder::start() {
   flushing_ = true;
   keep_nvtx_ranges(true);
   if (!host_calls_) return;
-  host_calls_->open_window();
+  host_calls_->listen(true);
   if (environment_variable(kSamplesVariable) == "0") return;
   if (!sampler_) sampler_.emplace(host_calls_->stacks());
   sampler_->start();
@@ -102,7 +103,7 @@ void Recorder::start() {
 void Recorder::stop() {
   if (!problem_.empty()) return;
   file()->close_early();
-  if (host_calls_) host_calls_->close_window();
+  if (host_calls_) host_calls_->listen(false);
   if (sampler_) sampler_->stop();
   stop_activity(cupti_, /*with_calls=*/unprepared_);
   ThreadLog::current()->add(SettingRow{.name = kCaptureEnd, .value = "early"});
@@ -110,7 +111,6 @@ void Recorder::stop() {
 
 void Recorder::end_file() {
   save(!flushing_ || drain());
-  if (host_calls_) host_calls_->rest();
   doubt_lent_buffers();
   keep_nvtx_ranges(false);
   const std::scoped_lock lock(file_mutex_);

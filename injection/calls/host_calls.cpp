@@ -79,10 +79,10 @@ HostCalls::HostCalls(const Cupti& cupti, bool traces_nodes, std::function<void()
              .instantiates_graph = plain.starts_with("cuGraphInstantiateWith"),
              .unloads_code = plain.ends_with("Unload"),
              .memory = data_ ? MemoryUse::of(name) : MemoryUse()};
-      api.always_on = api.feature || api.instantiates_graph || api.unloads_code ||
-                      api.kind == CallKind::kContextDestroy ||
-                      api.memory.readers.allocated != nullptr ||
-                      api.memory.readers.released != nullptr;
+      api.always_matters = api.feature || api.instantiates_graph || api.unloads_code ||
+                           api.kind == CallKind::kContextDestroy ||
+                           api.memory.readers.allocated != nullptr ||
+                           api.memory.readers.released != nullptr;
     }
   }
 }
@@ -96,37 +96,33 @@ void HostCalls::subscribe() {
   for (const CUpti_CallbackId id : kResourceCallbacks)
     cupti_.enable_callback(1, subscriber_, CUPTI_CB_DOMAIN_RESOURCE, id);
   for (CUpti_CallbackId id = 0; id < apis_.size(); ++id) {
-    if (apis_[id].always_on || (on_profiler_call_ && is_profiler_call(id)))
-      cupti_.check(cupti_.enable_callback(1, subscriber_, CUPTI_CB_DOMAIN_DRIVER_API, id),
-                   "cuptiEnableCallback");
+    if (apis_[id].always_matters || (on_profiler_call_ && is_profiler_call(id))) enable_call(id);
   }
 }
 
-CUptiResult HostCalls::switch_window_callbacks(bool on) {
-  const auto set = [&](CUpti_CallbackDomain domain, CUpti_CallbackId id) {
-    return cupti_.enable_callback(on ? 1 : 0, subscriber_, domain, id);
-  };
-  set(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED);
+void HostCalls::hear_all_calls() {
+  if (hears_all_calls_) return;
+  cupti_.enable_callback(1, subscriber_, CUPTI_CB_DOMAIN_RESOURCE,
+                         CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED);
   if (traces_nodes_) {
-    for (const CUpti_CallbackId id : kLinkCallbacks) set(CUPTI_CB_DOMAIN_RESOURCE, id);
+    for (const CUpti_CallbackId id : kLinkCallbacks)
+      cupti_.enable_callback(1, subscriber_, CUPTI_CB_DOMAIN_RESOURCE, id);
   }
   for (CUpti_CallbackId id = 0; id < apis_.size(); ++id) {
-    if (apis_[id].name.empty() || apis_[id].always_on) continue;
-    if (const CUptiResult result = set(CUPTI_CB_DOMAIN_DRIVER_API, id); result != CUPTI_SUCCESS)
-      return result;
+    if (!apis_[id].name.empty() && !apis_[id].always_matters) enable_call(id);
   }
-  return CUPTI_SUCCESS;
+  hears_all_calls_ = true;
 }
 
-void HostCalls::open_window() {
-  cupti_.check(switch_window_callbacks(true), "cuptiEnableCallback");
-  stacks_.notice_unloads();
-  window_ = ++windows_;
-  if (data_) data_->open_window(*ThreadLog::current());
+void HostCalls::enable_call(CUpti_CallbackId id) {
+  cupti_.check(cupti_.enable_callback(1, subscriber_, CUPTI_CB_DOMAIN_DRIVER_API, id),
+               "cuptiEnableCallback");
 }
 
-void HostCalls::rest() {
-  if (windows_ > 0 && !cupti_has_stopped) switch_window_callbacks(false);
+void HostCalls::listen(bool on) {
+  if (on) stacks_.notice_unloads();
+  window_ = on ? ++windows_ : 0;
+  if (on && data_) data_->open_window(*ThreadLog::current());
 }
 
 void HostCalls::on_callback(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
@@ -179,13 +175,12 @@ void HostCalls::on_call(CUpti_CallbackId id, const CUpti_CallbackData& data) {
 }
 
 void HostCalls::on_entry(CUpti_CallbackId id, const CUpti_CallbackData& data, ThreadState& state) {
+  if (state.open != 0) return;  // the driver can call its own API
   const Api& api = apis_[id];
   const std::uint32_t window = window_;
-  // The driver can call its own API. But a call of a closed window may have ended unseen.
-  if (state.open != 0 && (state.window == window || apis_[state.open].always_on)) return;
   // What a thread remembers is about one file.
   if (state.window != window) state = {.window = window};
-  if (window == 0 && !api.always_on) return;
+  if (window == 0 && !api.always_matters) return;
   state.open = id;
   if (api.kind == CallKind::kContextDestroy) flush_();
   state.log = window != 0 ? ThreadLog::current() : nullptr;
@@ -314,9 +309,7 @@ void HostCalls::write(const Batch& batch, const TraceClock& clock, WindowEdges& 
                       TraceWriter& writer) {
   // A program that is running well is always in some call.
   constexpr Ns kStuck = 50 * kMillisecond;
-  // One from an earlier window may have ended unseen.
-  if (const auto& open = batch.open; open && clock.length(open->start, open->end) >= kStuck &&
-                                     !edges.span().opens_after(clock(open->start))) {
+  if (const auto& open = batch.open; open && clock.length(open->start, open->end) >= kStuck) {
     writer.add(OpenCallRow{.thread = batch.thread,
                            .start = clock(open->start),
                            .duration = clock.length(open->start, open->end),

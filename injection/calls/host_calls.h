@@ -29,14 +29,14 @@ class HostCalls {
             std::function<void(bool on)> on_profiler_call);
 
   // Becomes CUPTI's one subscriber, or throws. The object must then never be destroyed.
-  // Callbacks that keep track of memory, code and features stay on from then.
+  // It turns on only the callbacks that keep track of memory, code and features, since even one
+  // that returns at once slows a launch.
   void subscribe();
-  // Turns on all other callbacks, or throws. Calls that begin from now on are recorded.
-  void open_window();
-  // Those that have begun are still recorded as they end.
-  void close_window() { window_ = 0; }
-  // Turns the others off again, since even a callback that returns at once slows a launch.
-  void rest();
+  // Turns on the others, or throws. For before CUPTI's records are first turned on. None is ever
+  // turned off again, since that can ruin later windows (see docs/cupti.md).
+  void hear_all_calls();
+  // Calls that begin while this is on are recorded.
+  void listen(bool on);
   Stacks& stacks() { return stacks_; }
 
   // For the writer thread.
@@ -55,11 +55,10 @@ class HostCalls {
     bool instantiates_graph = false;
     bool unloads_code = false;
     MemoryUse memory{};
-    bool always_on = false;
+    bool always_matters = false;  // outside windows too
   };
 
-  // The first failure, if any.
-  CUptiResult switch_window_callbacks(bool on);
+  void enable_call(CUpti_CallbackId id);
 
   static void CUPTIAPI on_callback(void* self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                                    const void* data);
@@ -82,6 +81,7 @@ class HostCalls {
   CUpti_SubscriberHandle subscriber_ = nullptr;
   std::atomic<std::uint32_t> window_{0};  // 0 between windows
   std::uint32_t windows_ = 0;
+  bool hears_all_calls_ = false;
   std::vector<Api> apis_;  // by callback id; constant once subscribed
   std::vector<bool> api_written_;
   Stacks stacks_;

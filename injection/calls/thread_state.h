@@ -13,7 +13,7 @@ namespace streamcheck::injection {
 // there during a thread's and the program's destructors.
 struct ThreadState {
   std::uint32_t window = 0;  // that its last call began in
-  // The call that it is in, or 0. Switching a callback can hide a call's entry or its exit.
+  // The call that it is in, or 0. One that began before its callback was on can be seen to end.
   CUpti_CallbackId open = 0;
   ThreadLog* log = nullptr;  // of that call; null if it began between windows
   CallClock<> clock{};

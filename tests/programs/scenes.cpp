@@ -14,7 +14,6 @@
 #include <atomic>
 #include <chrono>
 #include <csignal>
-#include <filesystem>
 #include <functional>
 #include <map>
 #include <string>
@@ -212,29 +211,6 @@ void serve(long microseconds) {
   say(busywork.finish() ? "sound" : "corrupted");
 }
 
-// Does what the names of files tell it to, and removes each when that is done.
-void obey(long /*number*/) {
-  const Gpu gpu;
-  const auto on = [](const char* order, const std::function<void()>& action) {
-    if (!std::filesystem::exists(order)) return;
-    action();
-    std::filesystem::remove(order);
-  };
-  serve_until_eof([&] {
-    on("work", [&] { work(gpu); });
-    on("wait", [&] {
-      LAUNCH(gpu.endure, nullptr, kLongKernel);
-      check(cuCtxSynchronize());
-    });
-    on("allocate", [] {
-      CUdeviceptr device = 0;
-      check(cuMemAlloc(&device, 1234));
-    });
-    std::this_thread::sleep_for(1ms);
-  });
-  say("sound");
-}
-
 // Three parts of 100 kernels each, the second of them marked in both ways.
 void three_parts(long pause_ms) {
   const Gpu gpu;
@@ -292,7 +268,6 @@ const std::map<std::string, std::function<void(long)>>& scenes() {
       {"four-streams", four_streams},
       {"storm", storm},
       {"serve", serve},
-      {"obey", obey},
       {"mixed-storm", mixed_storm},
       {"own-tool", own_tool},
       {"fork-naming", fork_naming},

@@ -86,6 +86,8 @@ def test_200_attaches_to_busy_programs(stand_in):
 def assert_has_its_calls(trace, tables=("kernels", "copies", "memsets")):
     assert query("SELECT DISTINCT complete FROM processes", trace) == [(1,)]
     assert count("devices", trace) == 1
+    assert query("SELECT correlation FROM host_calls WHERE kind = 'launch' GROUP BY correlation "
+                 "HAVING count(*) > 1", trace) == []
     for table in tables:
         ((work, lacking),) = query("SELECT count(*), total(correlation NOT IN "
                                    f"(SELECT correlation FROM calls)) FROM {table}", trace)
@@ -125,9 +127,10 @@ def test_1000_windows_on_an_armed_training_loop():
 
 
 @pytest.mark.gpu
-def test_attaches_to_100_unprepared_storms():
+@pytest.mark.parametrize("prefix", [ARMED, []], ids=["armed", "unprepared"])
+def test_first_windows_on_100_storms(prefix):
     def twice(number):
-        with serving(scene="mixed-storm") as pid:
+        with serving(*prefix, scene="mixed-storm") as pid:
             for _ in range(2):
                 attach(pid, f"{number}.sqlite", "50ms")
                 assert_has_its_calls(f"{number}.sqlite")
@@ -156,36 +159,6 @@ def test_an_armed_program_keeps_nothing_for_threads_that_have_ended(stand_in):
 def test_work_that_outlasts_a_window_is_said_to_be_missing(stand_in):
     said = streamcheck("run", "-o", "trace.sqlite", "-d", "500ms", SCENES, "hang").stderr
     assert "still running two seconds after the window closed" in said
-
-
-def order(what):
-    Path(what).touch()
-    deadline = time.monotonic() + DEADLINE
-    while Path(what).exists():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
-def order_in_a_window(pid, what, duration):
-    with start(STREAMCHECK, "attach", pid, "-d", duration, "-f", "-o", "trace.sqlite") as attaching:
-        assert "recording" in attaching.stderr.readline()
-        order(what)
-        attaching.send_signal(signal.SIGINT)
-        assert attaching.wait(DEADLINE) == 0
-
-
-@pytest.mark.parametrize("between", [[], ["allocate"]])
-def test_a_call_that_ends_unseen_between_windows_leaves_no_mark(cuda, between):
-    with serving(*ARMED, scene="obey") as pid:
-        order_in_a_window(pid, "wait", "1s")
-        assert count("open_calls") == 1
-        for what in between:
-            order(what)
-        attach(pid)
-        assert count("open_calls") == 0
-        assert query("SELECT bytes FROM allocations") == [(1234,)] * len(between)
-        order_in_a_window(pid, "work", "50s")
-        assert query("SELECT count(*) FROM host_calls WHERE kind = 'launch'") == [(100,)]
 
 
 def test_kernels_that_lack_their_calls_are_reported(stand_in):

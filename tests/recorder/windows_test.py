@@ -30,10 +30,10 @@ def test_delay_and_duration(stand_in):
     assert query("SELECT complete FROM processes") == [(1,)]
 
 
-def test_launches_outside_a_window_have_no_callback(stand_in, monkeypatch):
+def test_launches_before_the_window_have_no_callback(stand_in, monkeypatch):
     monkeypatch.setenv("STAND_IN_TELLS", "1")
-    done = record(SCENES, "three-parts", 2000, flags=["--capture-range=cudaProfilerApi"])
-    assert done.stdout == "told of endure\n" * 100 + "worked\n"
+    done = record(SCENES, "three-parts", flags=["--capture-range=cudaProfilerApi"])
+    assert done.stdout.startswith("told of endure\n" * 100)
 
 
 def test_a_window_that_never_opens_says_so(stand_in):

@@ -160,8 +160,9 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* /*subscriber*/, CUpti_Callbac
 
 CUptiResult cuptiEnableCallback(std::uint32_t enable, CUpti_SubscriberHandle /*subscriber*/,
                                 CUpti_CallbackDomain domain, CUpti_CallbackId cbid) {
-  if (domain == CUPTI_CB_DOMAIN_DRIVER_API) enabled.at(cbid) = enable != 0;
-  if (domain == CUPTI_CB_DOMAIN_RESOURCE) enabled_resources.at(cbid) = enable != 0;
+  if (enable == 0) std::abort();  // with the real one, later windows are ruined
+  if (domain == CUPTI_CB_DOMAIN_DRIVER_API) enabled.at(cbid) = true;
+  if (domain == CUPTI_CB_DOMAIN_RESOURCE) enabled_resources.at(cbid) = true;
   return CUPTI_SUCCESS;
 }
 
