@@ -128,7 +128,7 @@ struct Diagnosis {
   Gain combined{};  // of all findings
   Gain decisive{};  // of those that set the verdict
   Ns recorder_cost = 0;
-  bool graph_nodes_weigh = false;  // that is much, and most of the work is in graphs
+  bool graph_nodes_weigh = false;  // that is much, and most of the work is one stream's graphs
   std::vector<Limit> limits{};
   std::array<Ns, kReasonCount> waits{};
   Ns unexplained = 0;

@@ -66,6 +66,45 @@ TEST(Confidence, ARecordingThatWasCutShortMayHideAnyFault) {
   EXPECT_TRUE(diagnose(run.trace()).doubts.at(0).hides_faults);
 }
 
+// Graphs of 100 short nodes, whose launches take as long as tracing nodes makes them.
+Diagnosis of_traced_nodes(Int stream_count) {
+  Scenario run;
+  const std::array streams{run.stream(), run.stream()};
+  for (Int i = 0; i < 20; ++i) {
+    const Int stream = streams.at(i % stream_count);
+    run.call(CallKind::kGraphLaunch,
+             {.at = i * 400us, .until = i * 400us + 395us, .stream = stream});
+    for (Int node = 1; node <= 100; ++node)
+      run.graph_node(node, stream, {.start = i * 400us + 395us + node * 1us, .length = 700ns});
+  }
+  return diagnose(run.trace());
+}
+
+TEST(WholeGraphs, AreRecommendedOnlyForOneStream) {
+  EXPECT_TRUE(of_traced_nodes(1).graph_nodes_weigh);
+  EXPECT_FALSE(of_traced_nodes(2).graph_nodes_weigh);
+}
+
+Diagnosis of_whole_graphs(Int stream_count) {
+  Scenario run;
+  const std::array streams{run.stream(), run.stream()};
+  for (Int i = 0; i < 20; ++i) {
+    const Int stream = streams.at(i % stream_count);
+    run.call(CallKind::kGraphLaunch, {.at = i * 5us, .stream = stream});
+    run.graph_node(1, stream,
+                   {.start = 5us + i / stream_count * 1002us + i % stream_count * 5us,
+                    .length = 1ms,
+                    .name = std::string(kWholeGraph)});
+  }
+  return diagnose(run.trace());
+}
+
+TEST(WholeGraphs, OnSeveralStreamsMayHaveBeenSlowed) {
+  EXPECT_THAT(of_whole_graphs(1).doubts, Contains(HasDoubt("recorded whole")));
+  EXPECT_THAT(of_whole_graphs(1).doubts, testing::Not(Contains(HasDoubt("slower"))));
+  EXPECT_THAT(of_whole_graphs(2).doubts, Contains(HasDoubt("slower")));
+}
+
 TEST(Forecast, LeavesOutWhatRecordingCost) {
   Scenario run;
   for (Int i = 0; i < 400; ++i) {

@@ -146,8 +146,8 @@ class Writer {
     }
     if (diagnosis_.graph_nodes_weigh) {
       text_ += terminal_.wrap("hint: ",
-                              "recording each node of its graphs slowed this run. For its true "
-                              "times, record with `streamcheck run --graphs whole`.");
+                              "recording each node of its graphs slowed this run. `streamcheck run "
+                              "--graphs whole` costs less, and sees nothing inside them.");
     }
     if (diagnosis_.priced_share < 1 && !report_.window.folded) {
       text_ += terminal_.wrap("sampled: ",
