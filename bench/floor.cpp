@@ -1,6 +1,6 @@
-// The least that any CUPTI tracer costs: it turns on the records of kernels, copies and memsets,
-// and throws them away. Its buffers are ready ahead, and are cleared off the program's threads.
-// That is FLOOR="kernels copies". Other words there show what more of CUPTI costs:
+// The cheapest tracer that we can make of CUPTI: it turns on the records of kernels, copies and
+// memsets, and throws them away. Its buffers are ready ahead, and are cleared off the program's
+// threads. That is FLOOR="kernels copies". Other words there show what more of CUPTI costs:
 //   peers       records of copies between GPUs
 //   graphs      one record for a graph's launch, in place of its nodes'
 //   subscriber  a subscriber, with no callback on

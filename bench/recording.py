@@ -39,8 +39,13 @@ SLEEPERS = ["storm", "copies", "captures", "torch"]
 Results = dict[str, dict[str, Timing]]
 
 
-def all_ways(folder: Path, nsys: str) -> dict[str, Way]:
+def all_ways(folder: Path, nsys: str, traces: list[Path]) -> dict[str, Way]:
+    """`traces` gets the recordings that they are to make."""
     numbers = itertools.count()
+
+    def next_trace() -> Path:
+        traces.append(folder / f"{next(numbers)}.sqlite")
+        return traces[-1]
 
     def floor(parts: str) -> Way:
         return Way(lambda command: ["env", f"CUDA_INJECTION64_PATH={BENCH}/libfloor.so",
@@ -48,14 +53,19 @@ def all_ways(folder: Path, nsys: str) -> dict[str, Way]:
 
     def recorder(*settings: str) -> Way:
         return Way(lambda command: ["env", *(f"STREAMCHECK_{setting}" for setting in settings),
-                                    *recorded(command, folder / f"{next(numbers)}.sqlite")])
+                                    *recorded(command, next_trace())])
 
     def armed(command: Command) -> Command:
         return [STREAMCHECK, "run", "--armed", *command]
 
+    def check_armed(process: Process, work: str) -> None:
+        if "streamcheck_injection" not in Path(f"/proc/{process.child.pid}/maps").read_text():
+            sys.exit(f"the recorder was not loaded:\n{process.said}")
+
     def record_a_window(process: Process, work: str) -> None:
+        check_armed(process, work)
         with subprocess.Popen([STREAMCHECK, "attach", str(process.child.pid), "-d", "300ms", "-o",
-                               folder / f"{next(numbers)}.sqlite"],
+                               next_trace()],
                               stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as attach:
             assert attach.stderr
             attach.stderr.readline()  # that it is recording
@@ -78,7 +88,7 @@ def all_ways(folder: Path, nsys: str) -> dict[str, Way]:
         "floor, whole": floor("kernels copies graphs"),
         "streamcheck, whole": recorder("GRAPHS=whole"),
         "a subscriber": floor("subscriber"),
-        "armed": Way(armed),
+        "armed": Way(armed, prepare=check_armed),
         "records of copies": floor("copies"),
         "after a window": Way(armed, prepare=record_a_window),
     }
@@ -89,13 +99,19 @@ def ways_for(workload: str) -> list[str]:
             *(ASLEEP if workload in SLEEPERS else [])]
 
 
-def check_recordings(folder: Path) -> None:
-    """A recorder that drops records would look cheap."""
-    for trace in folder.glob("*.sqlite"):
+def check_recordings(traces: list[Path]) -> None:
+    """A recorder that did not load, stopped or dropped records would look cheap."""
+    for trace in traces:
+        if not trace.exists():
+            sys.exit("a process that was to be recorded left no recording")
         with closing(sqlite3.connect(trace)) as db:
             losses = db.execute("SELECT what, sum(count) FROM losses GROUP BY what").fetchall()
-            if losses or not db.execute("SELECT 1 FROM gpu_work LIMIT 1").fetchone():
-                sys.exit(f"a recording is not whole: {losses or 'it has no work'}")
+            if losses:
+                sys.exit(f"a recording lost records: {losses}")
+            if db.execute("SELECT DISTINCT complete FROM processes").fetchall() != [(1,)]:
+                sys.exit("a recording was cut short")
+            if not db.execute("SELECT 1 FROM gpu_work LIMIT 1").fetchone():
+                sys.exit("a recording has no work")
 
 
 def print_over_untraced(results: Results, ways: list[str]) -> None:
@@ -108,11 +124,13 @@ def print_over_untraced(results: Results, ways: list[str]) -> None:
 
 
 def compare(names: list[str], folder: Path, options: argparse.Namespace) -> None:
-    ways = all_ways(folder, options.nsys)
+    traces: list[Path] = []
+    ways = all_ways(folder, options.nsys, traces)
     peers = "untraced", "floor", "nsys"
     print_header(["Workload", "untraced, ms", "streamcheck, ms", *(f"/ {way}" for way in peers),
                   "Spread"])
     results: Results = {}
+    lost = 0
     for program, warm_up, counts in PROGRAMS:
         chosen = [name for name in counts if name in names]
         with closing(Pool(program, warm_up, options.copies, options.rounds)) as pool:
@@ -123,9 +141,12 @@ def compare(names: list[str], folder: Path, options: argparse.Namespace) -> None
                 print_row([name, f"{timings['untraced'].median:.1f}", f"{own:.1f}",
                            *(f"{own / timings[way].median:.2f}" for way in peers),
                            f"{max(timings[way].spread for way in (*peers, 'streamcheck')):.0%}"])
+        lost += pool.lost
     for table in [*LADDER, "nsys"], WHOLE, ASLEEP:
         print_over_untraced(results, table)
-    check_recordings(folder)
+    check_recordings(traces)
+    if lost:
+        sys.exit(f"{lost} of the processes ended early; the figures are of the others")
 
 
 def estimates(folder: Path, runs: int) -> None:

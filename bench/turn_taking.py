@@ -70,6 +70,7 @@ class Pool:
     copies: int
     rounds: int
     processes: dict[str, list[Process]] = field(default_factory=dict)
+    lost: int = 0  # processes that ended before they were dismissed
 
     def start(self, ways: dict[str, Way]) -> None:
         for name, way in ways.items():
@@ -96,6 +97,7 @@ class Pool:
             for process in [one for one in self.processes[name] if one.ended_early]:
                 print(f"a process of {name} ended in {work}:\n{process.said}", file=sys.stderr)
                 self.processes[name].remove(process)
+                self.lost += 1
             if not self.processes[name]:
                 sys.exit(f"no process of {name} is left")
             medians = [statistics.median(turns[process]) for process in self.processes[name]]

@@ -1,9 +1,14 @@
 #include "injection/calls/graph_nodes.h"
 
 #include <algorithm>
+#include <atomic>
+#include <utility>
 
 namespace streamcheck::injection {
 namespace {
+
+// A node that another thread makes may get a handle that this one remembers.
+std::atomic<std::uint64_t> nodes_made{0};
 
 const CUpti_GraphData* details_in(const void* data) {
   return static_cast<const CUpti_GraphData*>(
@@ -12,7 +17,13 @@ const CUpti_GraphData* details_in(const void* data) {
 
 }  // namespace
 
+void GraphNodes::count_a_node() {
+  const std::uint64_t before = nodes_made++;
+  if (std::exchange(count_, before + 1) != before) recent_ = {};
+}
+
 void GraphNodes::note_made(const void* data) {
+  count_a_node();
   const CUpti_GraphData* graph = details_in(data);
   made_ = graph != nullptr ? graph->node : nullptr;
   recent_ = {Known{.node = made_}, recent_.front()};
@@ -23,7 +34,10 @@ void GraphNodes::note_link(const Cupti& cupti, CUpti_CallbackId id, const void* 
   const CUpti_GraphData* graph = details_in(data);
   if (graph == nullptr) return;
   const bool cloned = id == CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED;
-  if (cloned) recent_ = {};  // a copy may get its id only now
+  if (cloned) {
+    count_a_node();
+    recent_ = {};  // a copy may get its id only now
+  }
   const std::optional<Int> node = id_of(cupti, graph->node);
   const std::optional<Int> other = id_of(cupti, cloned ? graph->originalNode : graph->dependency);
   if (!node || !other) return;
@@ -35,6 +49,7 @@ void GraphNodes::note_link(const Cupti& cupti, CUpti_CallbackId id, const void* 
 }
 
 std::optional<Int> GraphNodes::id_of(const Cupti& cupti, CUgraphNode node) {
+  if (count_ != nodes_made) recent_ = {};
   auto* const known = std::ranges::find(recent_, node, &Known::node);
   if (known != recent_.end() && known->id) return known->id;
   std::uint64_t id = 0;

@@ -39,7 +39,10 @@ class GraphNodes {
     std::optional<Int> id{};
   };
 
+  void count_a_node();
+
   CUgraphNode made_ = nullptr;
+  std::uint64_t count_ = 0;        // of all threads' nodes, up to this one's last
   std::array<Known, 2> recent_{};  // the newest first
 };
 

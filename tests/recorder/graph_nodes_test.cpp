@@ -44,6 +44,14 @@ class GraphNodesTest : public testing::Test {
     return nodes_.id_of(cupti_, nodes_.made());
   }
 
+  static void make_on_another_thread(Node& node) {
+    CUpti_GraphData graph{};
+    graph.node = handle(node);
+    CUpti_ResourceData data{};
+    data.resourceDescriptor = &graph;
+    GraphNodes().note_made(&data);
+  }
+
   void end_capture() { nodes_.begin_call(/*is_launch=*/false); }
 
   static std::vector<Edge> logged_edges() {
@@ -76,10 +84,20 @@ TEST_F(GraphNodesTest, AHandleThatIsUsedAgainHasItsNewId) {
   EXPECT_EQ(capture(first, nullptr), 2);
 
   end_capture();
-  first = 3;  // another thread has made it
+  first = 3;
   Node second = 4;
   capture(second, &first);
   EXPECT_THAT(logged_edges(), testing::ElementsAre(Edge(3, 4)));
+}
+
+TEST_F(GraphNodesTest, AHandleThatAnotherThreadUsesAgainHasItsNewId) {
+  Node first = 1;
+  capture(first, nullptr);
+  first = 2;
+  make_on_another_thread(first);
+  Node second = 3;
+  capture(second, &first);
+  EXPECT_THAT(logged_edges(), testing::ElementsAre(Edge(2, 3)));
 }
 
 }  // namespace
