@@ -17,13 +17,9 @@ const CUpti_GraphData* details_in(const void* data) {
 
 }  // namespace
 
-void GraphNodes::count_a_node() {
+void GraphNodes::note_made(const void* data) {
   const std::uint64_t before = nodes_made++;
   if (std::exchange(count_, before + 1) != before) recent_ = {};
-}
-
-void GraphNodes::note_made(const void* data) {
-  count_a_node();
   const CUpti_GraphData* graph = details_in(data);
   made_ = graph != nullptr ? graph->node : nullptr;
   recent_ = {Known{.node = made_}, recent_.front()};
@@ -34,12 +30,10 @@ void GraphNodes::note_link(const Cupti& cupti, CUpti_CallbackId id, const void* 
   const CUpti_GraphData* graph = details_in(data);
   if (graph == nullptr) return;
   const bool cloned = id == CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED;
-  if (cloned) {
-    count_a_node();
-    recent_ = {};  // a copy may get its id only now
-  }
-  const std::optional<Int> node = id_of(cupti, graph->node);
-  const std::optional<Int> other = id_of(cupti, cloned ? graph->originalNode : graph->dependency);
+  // A copy may get its id only now, so this thread forgets what it knows, as the others do.
+  if (cloned) ++nodes_made;
+  const MaybeInt node = id_of(cupti, graph->node);
+  const MaybeInt other = id_of(cupti, cloned ? graph->originalNode : graph->dependency);
   if (!node || !other) return;
   if (cloned) {
     log.add(GraphCloneRow{.node = *node, .original = *other});
@@ -48,7 +42,7 @@ void GraphNodes::note_link(const Cupti& cupti, CUpti_CallbackId id, const void* 
   }
 }
 
-std::optional<Int> GraphNodes::id_of(const Cupti& cupti, CUgraphNode node) {
+MaybeInt GraphNodes::id_of(const Cupti& cupti, CUgraphNode node) {
   if (count_ != nodes_made) recent_ = {};
   auto* const known = std::ranges::find(recent_, node, &Known::node);
   if (known != recent_.end() && known->id) return known->id;

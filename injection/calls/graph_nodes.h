@@ -4,7 +4,6 @@
 
 #include <array>
 #include <cstdint>
-#include <optional>
 
 #include "injection/log/thread_log.h"
 #include "injection/support/cupti_library.h"
@@ -15,8 +14,8 @@ namespace streamcheck::injection {
 inline constexpr std::array kLinkCallbacks{CUPTI_CBID_RESOURCE_GRAPHNODE_DEPENDENCY_CREATED,
                                            CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED};
 
-// Asking CUPTI for a node's id takes a tenth as long as capturing the node, and a link is mostly
-// between the last two that were made. So this remembers theirs.
+// A link is mostly between the last two nodes that were made. This remembers their ids, so that
+// CUPTI is asked once for each.
 class GraphNodes {
  public:
   // With the data of GRAPHNODE_CREATED.
@@ -31,15 +30,13 @@ class GraphNodes {
 
   // By the current call; null if none.
   CUgraphNode made() const { return made_; }
-  std::optional<Int> id_of(const Cupti& cupti, CUgraphNode node);
+  MaybeInt id_of(const Cupti& cupti, CUgraphNode node);
 
  private:
   struct Known {
     CUgraphNode node = nullptr;
-    std::optional<Int> id{};
+    MaybeInt id{};
   };
-
-  void count_a_node();
 
   CUgraphNode made_ = nullptr;
   std::uint64_t count_ = 0;        // of all threads' nodes, up to this one's last

@@ -2,8 +2,8 @@
 
 // What the program's threads hand to the writer. Each thread appends to a log of its own, whose
 // lock only the writer ever contends for, and only for a swap. Most calls are added without it.
-// All logs share one memory budget;
-// beyond it, records are counted and dropped, and the program is never made to wait.
+// All logs share one memory budget; beyond it, records are counted and dropped, and the program is
+// never made to wait.
 //
 // Lock order: the registry, then a log. Neither is held during a call into CUPTI or SQLite.
 
@@ -143,13 +143,13 @@ class ThreadLog {
   static ThreadLog* make();
   static void retire(void* log);
   void make_room();
+  Batch drain(bool last);
   // The caller of these holds the lock.
   void take_staged();
   bool afford(std::size_t bytes);
   void append(const CallRecord& call);
   void end_loop();
   std::optional<CallRecord> open_call() const;
-  Batch drain(bool last);
 
   static inline constinit thread_local ThreadLog* this_thread_ = nullptr;
   static inline constinit bool in_forked_child_ = false;

@@ -29,7 +29,7 @@ class GraphNodesTest : public testing::Test {
   static CUgraphNode handle(Node& node) { return reinterpret_cast<CUgraphNode>(&node); }
 
   // Returns the id of the node that the launch made.
-  std::optional<Int> capture(Node& node, Node* after) {
+  MaybeInt capture(Node& node, Node* after) {
     CUpti_GraphData graph{};
     graph.node = handle(node);
     CUpti_ResourceData data{};
